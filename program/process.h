@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+namespace firstfault {
+
+// Holds back SIGINT and SIGTERM for WaitForStopSignal, and ignores SIGPIPE and SIGXFSZ so that
+// they become errors. Call it before any thread starts.
+void BlockStopSignals();
+void WaitForStopSignal();
+
+// Raises the limit on open files as far as allowed, and returns it.
+std::size_t RaiseDescriptorLimit();
+
+std::string HostName();
+
+// The variable's value, or "" if it is not set.
+std::string Environment(const char* name);
+
+}  // namespace firstfault

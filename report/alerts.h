@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+
+#include "firstfault/v1/model.pb.h"
+
+namespace firstfault {
+
+// True if the observation shows an assert or another GPU fault. Victims have not failed.
+bool HasFailure(const v1::Observation& observation);
+
+// The alert that an observation calls for, if any. Many observations give the same id: the first
+// to be stored wins. `attempt` is left to NumberAttempts, `created_at` and `url` to the caller.
+std::optional<v1::Alert> FailureAlert(const v1::Observation& observation);
+
+// The same for a stream's first warning, for those who ask to hear of warnings.
+std::optional<v1::Alert> WarningAlert(const v1::Observation& observation);
+
+}  // namespace firstfault

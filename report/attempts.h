@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "firstfault/v1/model.pb.h"
+
+namespace firstfault {
+
+// Groups one job's runs into attempts, by restart counts where there are any and otherwise by
+// time. Returns each observation's attempt. The order of the input does not matter.
+std::vector<std::uint32_t> NumberAttempts(std::span<const v1::Observation> observations);
+
+}  // namespace firstfault
