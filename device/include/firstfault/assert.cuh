@@ -5,6 +5,7 @@
 //   if (!FIRSTFAULT_CHECK_IN("indices", row < rows, "row {}", row)) row = 0;  // Warns, by default.
 //
 // A condition is evaluated once, and a message's values only if it is false. NDEBUG has no effect.
+// No assert is [[noreturn]]: FIRSTFAULT_ASSERT(false) does not stand in for a return statement.
 //
 // Compile-time choices, for each translation unit:
 //   -DFIRSTFAULT_DISABLE  Asserts evaluate nothing, and checks only yield their condition.
@@ -79,12 +80,16 @@
       ::firstfault::internal::LaunchInScope(firstfault_launch), values)
 
 // An `if` statement, like PyTorch's macros, whose callers may leave out the semicolon.
-#define FIRSTFAULT_INTERNAL_ASSERT(condition, text, style, ...)                                   \
-  if (FIRSTFAULT_INTERNAL_ENABLED && !(condition)) {                                              \
-    FIRSTFAULT_INTERNAL_DESCRIBE_CALL(text, "", style, FIRSTFAULT_INTERNAL_FIRST(__VA_ARGS__, 0), \
-                                      "", "");                                                    \
-    FIRSTFAULT_INTERNAL_REPORT(OnFailedAssert, ::firstfault::internal::Capture(__VA_ARGS__));     \
+#define FIRSTFAULT_INTERNAL_ASSERT_WITH(condition, text, style, message, values) \
+  if (FIRSTFAULT_INTERNAL_ENABLED && !(condition)) {                             \
+    FIRSTFAULT_INTERNAL_DESCRIBE_CALL(text, "", style, message, "", "");         \
+    FIRSTFAULT_INTERNAL_REPORT(OnFailedAssert, values);                          \
   }
+
+#define FIRSTFAULT_INTERNAL_ASSERT(condition, text, style, ...)              \
+  FIRSTFAULT_INTERNAL_ASSERT_WITH(condition, text, style,                    \
+                                  FIRSTFAULT_INTERNAL_FIRST(__VA_ARGS__, 0), \
+                                  ::firstfault::internal::Capture(__VA_ARGS__))
 
 #define FIRSTFAULT_INTERNAL_COMPARE(a, op, b, a_text, b_text, ...)                           \
   do {                                                                                       \

@@ -27,9 +27,10 @@ struct NarrowFloat<c10::BFloat16> : NarrowFloat<__nv_bfloat16> {};
 
 // A site's text is fixed at compile time, so a message that is not gives way to its expression.
 #undef CUDA_KERNEL_ASSERT_MSG
-#define CUDA_KERNEL_ASSERT_MSG(condition, message)             \
-  FIRSTFAULT_INTERNAL_ASSERT(condition, #condition, kVerbatim, \
-                             (__builtin_constant_p(message) ? (message) : #message))
+#define CUDA_KERNEL_ASSERT_MSG(condition, message)                                        \
+  FIRSTFAULT_INTERNAL_ASSERT_WITH(condition, #condition, kVerbatim,                       \
+                                  (__builtin_constant_p(message) ? (message) : #message), \
+                                  ::firstfault::internal::Capture(""))
 
 // Records hold no strings: %s gives the string's address.
 #undef CUDA_KERNEL_ASSERT_PRINTF

@@ -34,8 +34,7 @@ __device__ int reports_under_way;
 
 // Ending a kernel ends all of them, and takes any half-sent report with it. The first few naps are
 // for reporters in other translation units, which are not in the count.
-FIRSTFAULT_INTERNAL_NORETURN inline __device__ __noinline__ void EndAfterOtherReports(
-    const Pending& pending) {
+inline __device__ __noinline__ void EndAfterOtherReports(PendingRef pending) {
   constexpr int kGraceNaps = kNapsPerSecond / 500;
   atomicSub(&reports_under_way, 1);
 #pragma unroll 1
@@ -44,35 +43,44 @@ FIRSTFAULT_INTERNAL_NORETURN inline __device__ __noinline__ void EndAfterOtherRe
     Nap();
   }
   EndKernel(pending);
+  MarkUnreachable();
 }
 
 // A thread that exited would release its block's barriers, and the block would run on with bad
 // data. One that trapped would cut the report short. This trap only guards against a hang.
-FIRSTFAULT_INTERNAL_NORETURN __device__ __forceinline__ void WaitForTheEnd() {
+__device__ __forceinline__ void WaitForTheEnd() {
 #pragma unroll 1
   for (int naps = 0; naps < 10 * kNapsPerSecond; ++naps) Nap();
   Trap();
+  MarkUnreachable();
 }
 
 template <class Captured>
-FIRSTFAULT_INTERNAL_NORETURN __device__ __noinline__ void Die(const Site* site, SiteState* state,
-                                                              const LaunchLine* launch,
-                                                              Captured values) {
+__device__ __noinline__ void Die(const Site* site, SiteState* state, const LaunchLine* launch,
+                                 Captured values) {
   if (atomicExch(&state->has_reporter, 1) != 0) WaitForTheEnd();
   atomicAdd(&reports_under_way, 1);
   Pending pending;
   pending.site = site;
   pending.launch = launch;
   Send(pending, /*fatal=*/true, /*with_site=*/true, values);
-  EndAfterOtherReports(pending);
+  EndAfterOtherReports(PendingRef(pending));
+  MarkUnreachable();
 }
+
+// Out of line, or its address would be held in registers across the report.
+inline __device__ __noinline__ void FinishReport() { atomicSub(&reports_under_way, 1); }
 
 template <class Captured>
 __device__ __noinline__ void FailCheck(const Site* site, SiteState* state, const LaunchLine* launch,
                                        Captured values) {
   const Mode mode = device_settings.checks.Of(site->group_hash);
   if (mode == Mode::kSilent) return;
-  if (mode == Mode::kFatal) Die(site, state, launch, values);
+  if (mode == Mode::kFatal) {
+    Die(site, state, launch, values);
+    MarkUnreachable();
+    return;
+  }
   const uint64_t budget = ReadAfresh(state->warning_budget);
   const uint64_t now_ns = GpuTimeNs();
   if (MayWarn(budget, now_ns) &&
@@ -82,7 +90,7 @@ __device__ __noinline__ void FailCheck(const Site* site, SiteState* state, const
     pending.site = site;
     pending.launch = launch;
     Send(pending, /*fatal=*/false, /*with_site=*/budget == 0, values);
-    atomicSub(&reports_under_way, 1);
+    FinishReport();
   }
 }
 

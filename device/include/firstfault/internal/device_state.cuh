@@ -39,6 +39,9 @@ __device__ __forceinline__ uint64_t GpuTimeNs() {
   return time_ns;
 }
 
+// Not __trap(), from which the optimiser would learn that its callers never return.
+__device__ __forceinline__ void Trap() { asm volatile("trap;"); }
+
 // Waits are counted in naps rather than read off the clock, which runs on while another process
 // has the GPU.
 inline constexpr int kNapsPerSecond = 4000;

@@ -16,10 +16,6 @@
 #include "firstfault/internal/device_failure.cuh"
 #endif
 
-#ifndef FIRSTFAULT_INTERNAL_NORETURN  // A CUDA transport makes its own choice.
-#define FIRSTFAULT_INTERNAL_NORETURN [[noreturn]]
-#endif
-
 #define FIRSTFAULT_INTERNAL_INLINE FIRSTFAULT_HOST_DEVICE inline __attribute__((always_inline))
 
 namespace firstfault::internal {
@@ -55,13 +51,14 @@ static FIRSTFAULT_INTERNAL_INLINE void OnFailedCheck(Launch /*launch*/, Captured
 #else  // !FIRSTFAULT_DISABLE
 
 template <class Call, class Captured>
-FIRSTFAULT_INTERNAL_NORETURN static FIRSTFAULT_INTERNAL_INLINE void OnFailedAssert(
-    [[maybe_unused]] Launch launch, [[maybe_unused]] Captured values) {
+static FIRSTFAULT_INTERNAL_INLINE void OnFailedAssert([[maybe_unused]] Launch launch,
+                                                      [[maybe_unused]] Captured values) {
   static_assert(IsValidCall<Call, Captured>());
 #if defined(__HIP_DEVICE_COMPILE__)
   __builtin_trap();
 #elif defined(__CUDA_ARCH__)
   Die(SiteOf<Call>::Get(), StateOf<SiteOf<Call>::kToken>(), launch.line, values);
+  MarkUnreachable();
 #else
   DieOnHost(SiteOf<Call>::Get(), values);
 #endif

@@ -9,10 +9,6 @@
 #include "firstfault/internal/device_state.cuh"
 #include "firstfault/internal/mailbox_watcher.h"
 
-// Where ptxas sees a thread end with a wgmma in flight it inserts a wait, and on a divergent path
-// it then serialises them all (C7518). So to the compiler a failure is a call that returns.
-#define FIRSTFAULT_INTERNAL_NORETURN
-
 namespace firstfault::internal {
 namespace {
 
@@ -57,6 +53,8 @@ struct Pending {
   const LaunchLine* launch;
 };
 
+using PendingRef = const Pending&;
+
 // The site's text always goes along; the host knows whether it has printed it.
 template <class Captured>
 __device__ __forceinline__ void Send(const Pending& pending, bool fatal, bool /*with_site*/,
@@ -82,10 +80,11 @@ __device__ __forceinline__ void Send(const Pending& pending, bool fatal, bool /*
   atomicExch(&slot_locks[slot], 0);
 }
 
-// Not __trap(), from which the compiler would learn that this never returns.
-__device__ __forceinline__ void Trap() { asm volatile("trap;"); }
+// Where ptxas sees a thread end with a wgmma in flight it inserts a wait, and on a divergent path
+// it then serialises them all (C7518). So it is left to think that a failure returns.
+__device__ __forceinline__ void MarkUnreachable() {}
 
-__device__ __forceinline__ void EndKernel(const Pending& /*pending*/) { Trap(); }
+__device__ __forceinline__ void EndKernel(PendingRef /*pending*/) { Trap(); }
 
 }  // namespace
 }  // namespace firstfault::internal

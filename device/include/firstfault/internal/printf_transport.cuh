@@ -19,9 +19,6 @@ extern "C" __host__ __device__ void __assert_fail(const char*, const char*, unsi
 #include <cassert>
 #endif
 
-// A kernel keeps nothing in registers for the sake of a call that never returns.
-#define FIRSTFAULT_INTERNAL_NORETURN [[noreturn]]
-
 namespace firstfault::internal {
 namespace {
 
@@ -60,48 +57,60 @@ struct Pending {
   char payload[wire::kMaxPayloadLength + 1];
 };
 
-inline __device__ __noinline__ void EncodeRecord(Pending& pending) {
-  pending.record.launch_token = pending.launch == nullptr ? 0 : pending.launch->token;
-  wire::Encode(pending.record, pending.site->token, pending.payload);
+// A stack address fits one register, where a reference takes two.
+class PendingRef {
+ public:
+  __device__ explicit PendingRef(Pending& pending)
+      : address_(static_cast<uint32_t>(__cvta_generic_to_local(&pending))) {}
+
+  __device__ Pending* operator->() const {
+    return static_cast<Pending*>(__cvta_local_to_generic(address_));
+  }
+
+ private:
+  uint32_t address_;
+};
+
+inline __device__ __noinline__ void EncodeRecord(PendingRef pending) {
+  pending->record.launch_token = pending->launch == nullptr ? 0 : pending->launch->token;
+  wire::Encode(pending->record, pending->site->token, pending->payload);
 }
 
 template <uint32_t kTypes, size_t... kIndex>
-__device__ __noinline__ void PrintSiteLine(const Pending& pending, std::index_sequence<kIndex...>) {
+__device__ __noinline__ void PrintSiteLine(PendingRef pending, std::index_sequence<kIndex...>) {
   static constexpr Text<64> kFormat = SiteLineFormat(kTypes);
-  printf(kFormat.chars, pending.site->text,
-         Readable<wire::TypeAt(kTypes, kIndex)>(pending.record.values[kIndex])...);
+  printf(kFormat.chars, pending->site->text,
+         Readable<wire::TypeAt(kTypes, kIndex)>(pending->record.values[kIndex])...);
 }
 
-inline __device__ __noinline__ void PrintRecord(const Pending& pending) {
-  printf((pending.record.flags & wire::kFatalFlag) != 0
+inline __device__ __noinline__ void PrintRecord(PendingRef pending) {
+  printf((pending->record.flags & wire::kFatalFlag) != 0
              ? "%s" FIRSTFAULT_LINE_START "fatal %08x %s\n"
              : "%s" FIRSTFAULT_LINE_START "warning %08x %s\n",
-         pending.launch == nullptr ? "" : pending.launch->text, pending.site->token,
-         pending.payload);
+         pending->launch == nullptr ? "" : pending->launch->text, pending->site->token,
+         pending->payload);
 }
 
 template <class Captured>
 __device__ __forceinline__ void Send(Pending& pending, bool fatal, bool with_site,
                                      const Captured& values) {
   Fill(pending.record, fatal, values);
-  EncodeRecord(pending);
-  if (with_site) {
-    PrintSiteLine<Captured::Types()>(pending, std::make_index_sequence<Captured::kCount>());
-  }
-  PrintRecord(pending);
+  const PendingRef ref(pending);
+  EncodeRecord(ref);
+  if (with_site)
+    PrintSiteLine<Captured::Types()>(ref, std::make_index_sequence<Captured::kCount>());
+  PrintRecord(ref);
 }
 
-[[noreturn]] __device__ __forceinline__ void Trap() {
-  __trap();
-  __builtin_unreachable();
-}
+// Tells ptxas that nothing need stay in a register past this point. [[noreturn]] would tell the
+// optimiser as well, which then sinks a kernel's loads below its asserts, where they start late.
+__device__ __forceinline__ void MarkUnreachable() { asm volatile("exit;"); }
 
-[[noreturn]] __device__ __forceinline__ void EndKernel([[maybe_unused]] const Pending& pending) {
+__device__ __forceinline__ void EndKernel([[maybe_unused]] PendingRef pending) {
 #ifdef __CUDA_ARCH__
-  const Site* site = pending.site;
+  const Site* site = pending->site;
   __assert_fail(site->condition, site->file, site->line, site->function);
 #endif
-  Trap();  // Or ptxas would hold the return address in a register, in case the assert returns.
 }
 
 }  // namespace

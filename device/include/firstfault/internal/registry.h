@@ -13,33 +13,33 @@
 
 namespace firstfault::internal {
 
-struct Module {
+struct Unit {
   // Copies the settings to the current device. Returns an error, or null.
   const char* (*upload)(Settings);
-  Module* next;
+  Unit* next;
 };
 
 class Registry {
  public:
   // Default visibility makes this one object across shared libraries, which may have been built
-  // against different releases. Rename it whenever Registry, Module or Settings changes.
+  // against different releases. Rename it whenever Registry, Unit or Settings changes.
   __attribute__((visibility("default"))) static Registry& SharedV1() {
     static Registry registry;
     return registry;
   }
 
-  void Add(Module& module) {
+  void Add(Unit& unit) {
     const std::lock_guard<std::mutex> lock(mutex_);
-    module.next = modules_;
-    modules_ = &module;
+    unit.next = units_;
+    units_ = &unit;
     ++generation_;
   }
 
-  void Remove(const Module& module) {
+  void Remove(const Unit& unit) {
     const std::lock_guard<std::mutex> lock(mutex_);
-    Module** link = &modules_;
-    while (*link != &module) link = &(*link)->next;
-    *link = module.next;
+    Unit** link = &units_;
+    while (*link != &unit) link = &(*link)->next;
+    *link = unit.next;
   }
 
   void SetRank(uint32_t rank) {
@@ -66,8 +66,8 @@ class Registry {
   const char* Upload() {
     const std::lock_guard<std::mutex> lock(mutex_);
     const char* first_error = environment_error_;
-    for (const Module* module = modules_; module != nullptr; module = module->next) {
-      const char* error = module->upload(settings_);
+    for (const Unit* unit = units_; unit != nullptr; unit = unit->next) {
+      const char* error = unit->upload(settings_);
       if (first_error == nullptr) first_error = error;
     }
     return first_error;
@@ -87,7 +87,7 @@ class Registry {
 
  private:
   std::mutex mutex_;
-  Module* modules_ = nullptr;
+  Unit* units_ = nullptr;
   Settings settings_ = {};
   bool environment_read_ = false;
   const char* environment_error_ = nullptr;
@@ -97,15 +97,15 @@ class Registry {
 // Keeps a unit in the registry for as long as its library is loaded.
 class Registration {
  public:
-  explicit Registration(const char* (*upload)(Settings)) : module_{upload, nullptr} {
-    Registry::SharedV1().Add(module_);
+  explicit Registration(const char* (*upload)(Settings)) : unit_{upload, nullptr} {
+    Registry::SharedV1().Add(unit_);
   }
   Registration(const Registration&) = delete;
   Registration& operator=(const Registration&) = delete;
-  ~Registration() { Registry::SharedV1().Remove(module_); }
+  ~Registration() { Registry::SharedV1().Remove(unit_); }
 
  private:
-  Module module_;
+  Unit unit_;
 };
 
 }  // namespace firstfault::internal
