@@ -1,0 +1,29 @@
+find_package(SQLite3 REQUIRED)
+find_package(CURL REQUIRED)
+find_package(OpenSSL REQUIRED)
+pkg_check_modules(libpq REQUIRED IMPORTED_TARGET libpq)
+pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
+pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
+
+add_library(firstfault_store STATIC
+  sql/connection.cc sql/database.cc sql/postgres.cc sql/session.cc sql/sqlite.cc
+  store/agents.cc store/alerts.cc store/bounds.cc store/commit.cc store/deliveries.cc
+  store/jobs.cc store/recurrence.cc store/retention.cc store/schema.cc)
+target_link_libraries(firstfault_store
+  PUBLIC firstfault_query firstfault_report absl::flat_hash_map absl::statusor absl::time
+  PRIVATE absl::cleanup absl::flat_hash_set fmt::fmt PkgConfig::libpq PkgConfig::xxhash
+          SQLite::SQLite3)
+
+add_library(firstfault_aggregator STATIC
+  alerts/alertmanager.cc alerts/attempt_cache.cc alerts/deliverer.cc alerts/feed.cc
+  alerts/http_poster.cc alerts/log.cc alerts/slack.cc alerts/slack_text.cc alerts/webhook.cc
+  ingest/committer.cc ingest/ingest_service.cc ingest/presence.cc ingest/repair.cc
+  query/queries.cc query/query_service.cc
+  server/access.cc server/grpc_server.cc server/http_server.cc server/listener.cc server/routes.cc
+  housekeeping.cc metrics.cc options.cc serve.cc test_alert.cc)
+target_link_libraries(firstfault_aggregator
+  PUBLIC firstfault_ingest firstfault_program firstfault_rpc firstfault_store PkgConfig::prometheus
+  PRIVATE absl::cleanup CURL::libcurl gRPC::grpc++_reflection OpenSSL::SSL PkgConfig::httplib)
+
+add_executable(firstfault-aggregator main.cc)
+target_link_libraries(firstfault-aggregator PRIVATE firstfault_aggregator)

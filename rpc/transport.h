@@ -11,7 +11,7 @@ inline constexpr int kMaxMessageBytes = 16 << 20;
 inline constexpr int kKeepaliveMs = 15'000;
 inline constexpr int kKeepaliveTimeoutMs = 15'000;
 
-// gRPC writes its own lines to stderr. This moves them to the debug level of our log.
+// gRPC and Protobuf write their own lines to stderr. This moves them to our debug level.
 void CaptureGrpcLog();
 
 }  // namespace firstfault

@@ -1,0 +1,146 @@
+#include <google/protobuf/struct.pb.h>
+
+#include <algorithm>
+#include <map>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "aggregator/alerts/destination.h"
+#include "report/json.h"
+#include "report/order.h"
+#include "report/printable.h"
+#include "report/text.h"
+#include "report/wording.h"
+
+namespace firstfault {
+namespace {
+
+using Fields = std::map<std::string, std::string>;
+
+// Some alerts were invalid, and the others have been stored.
+constexpr int kSomeInvalid = 400;
+constexpr std::size_t kLongestAnnotation = 1000;
+constexpr absl::Duration kTestFiresFor = absl::Minutes(5);
+
+std::string Rfc3339(absl::Time time) {
+  return absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", time, absl::UTCTimeZone());
+}
+
+// An alert's identity, so nothing here may change once it is stored. Its attempt can.
+Fields LabelsOf(const v1::Alert& alert) {
+  Fields labels{
+      {"alertname", alert.warning() ? "FirstfaultRankWarned" : "FirstfaultRankFailed"},
+      {"severity", alert.warning() ? "warning" : "critical"},
+      {"alert_id", alert.id()},
+      {"job_id", Printable(alert.job_id())},
+      {"rank", alert.has_rank() ? absl::StrCat(alert.rank()) : ""},
+      {"local_rank", alert.has_local_rank() ? absl::StrCat(alert.local_rank()) : ""},
+      {"host", Printable(alert.host(), 255)},
+      {"site", alert.has_finding() ? Printable(SiteName(alert.finding()), 255)
+                                   : v1::ErrorKind_Name(alert.error().kind())},
+  };
+  // In order, since two names may clean up to one.
+  for (const auto& [raw_name, value] : Fields(alert.labels().begin(), alert.labels().end())) {
+    std::string name = raw_name;
+    std::ranges::replace_if(
+        name, [](unsigned char c) { return !absl::ascii_isalnum(c); }, '_');
+    if (name.empty() || !absl::ascii_isalpha(name.front()) || labels.contains(name)) {
+      name.insert(0, "label_");
+    }
+    labels.emplace(name, Printable(value));
+  }
+  return labels;
+}
+
+Fields AnnotationsOf(const v1::Alert& alert) {
+  const v1::Finding& finding = alert.finding();
+  const auto brief = [](const std::string& text) { return Printable(text, kLongestAnnotation); };
+  std::string values;
+  for (const v1::Value& value : finding.values()) {
+    absl::StrAppend(&values, values.empty() ? "" : ", ", value.text());
+  }
+  return {{"summary", brief(RenderText(alert))},
+          {"attempt", absl::StrCat(alert.attempt())},
+          {"condition", brief(finding.condition())},
+          {"message", brief(alert.has_finding() ? finding.message() : alert.error().text())},
+          {"values", brief(values)},
+          {"meaning", brief(finding.meaning())},
+          {"advice", brief(finding.advice())}};
+}
+
+void SetObject(const Fields& fields, google::protobuf::Value& object) {
+  for (const auto& [name, value] : fields) {
+    if (value.empty()) continue;
+    (*object.mutable_struct_value()->mutable_fields())[name].set_string_value(value);
+  }
+}
+
+std::string Body(std::span<const StoredAlert> alerts, absl::Time ends_at) {
+  google::protobuf::ListValue list;
+  for (const StoredAlert& stored : alerts) {
+    const v1::Alert& alert = stored.alert;
+    auto& fields = *list.add_values()->mutable_struct_value()->mutable_fields();
+    SetObject(LabelsOf(alert), fields["labels"]);
+    SetObject(AnnotationsOf(alert), fields["annotations"]);
+    fields["startsAt"].set_string_value(Rfc3339(std::min(ToTime(alert.created_at()), ends_at)));
+    fields["endsAt"].set_string_value(Rfc3339(ends_at));
+    fields["generatorURL"].set_string_value(alert.url());
+  }
+  return ToJsonLine(list);
+}
+
+// An alert fires for a fixed time from its first delivery. Counted from its creation, an outage
+// could resolve it unseen; extended bit by bit, an outage of ours would resolve it and page again.
+// It is sent again because Alertmanager forgets its alerts when it restarts.
+class Alertmanager final : public Destination {
+ public:
+  Alertmanager(HttpPoster poster, AlertmanagerTiming timing)
+      : poster_(std::move(poster)), timing_(timing) {}
+
+  DeliveryStep Deliver(std::span<const StoredAlert> alerts,
+                       const DeliveryContext& context) override {
+    DeliveryStep step = Send(alerts,
+                             {.id = absl::StrCat(alerts.front().number),
+                              .first_alert = alerts.front().number,
+                              .last_alert = alerts.back().number,
+                              .started_at = context.now},
+                             context.now);
+    step.handled = alerts.size();
+    return step;
+  }
+
+  DeliveryStep Continue(const FollowUp& due, const DeliveryContext& context) override {
+    const AlertPage page = context.feed.Read(context.sql, {due.first_alert - 1, due.last_alert});
+    if (page.alerts.empty()) return {};  // Retention has taken them.
+    return Send(page.alerts, due, context.now);
+  }
+
+  HttpReply SendTest(const v1::Alert& alert) override {
+    const StoredAlert stored{.alert = alert};
+    return poster_.Post(Body({&stored, 1}, absl::Now() + kTestFiresFor));
+  }
+
+ private:
+  DeliveryStep Send(std::span<const StoredAlert> alerts, FollowUp firing, absl::Time now) {
+    const absl::Time ends_at = firing.started_at + timing_.fires_for;
+    const HttpReply reply = poster_.Post(Body(alerts, ends_at));
+    DeliveryStep step = DeliveryStep::After(reply, reply.code == kSomeInvalid);
+    if (now < ends_at) {
+      firing.due_at = std::min(now + timing_.resend_every, ends_at);
+      step.follow_ups.push_back(std::move(firing));
+    }
+    return step;
+  }
+
+  HttpPoster poster_;
+  AlertmanagerTiming timing_;
+};
+
+}  // namespace
+
+std::unique_ptr<Destination> AlertmanagerDestination(HttpPoster poster, AlertmanagerTiming timing) {
+  return std::make_unique<Alertmanager>(std::move(poster), timing);
+}
+
+}  // namespace firstfault

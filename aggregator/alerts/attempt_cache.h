@@ -1,0 +1,30 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "aggregator/store/alerts.h"
+
+namespace firstfault {
+
+// An alert's attempt depends on all of its job's observations. This keeps an outline of them for
+// the jobs that are failing now, and reads only what has changed. Safe to share between threads.
+class AttemptCache {
+ public:
+  // Sets each alert's attempt. Every alert up to `last_alert` is committed.
+  void Number(Sql& sql, std::span<StoredAlert> alerts, std::int64_t last_alert);
+
+  void ForgetIdleJobs();
+
+ private:
+  struct Job;
+
+  std::shared_ptr<Job> Find(const std::string& job_id);
+
+  std::mutex mutex_;
+  std::map<std::string, std::shared_ptr<Job>> jobs_;
+};
+
+}  // namespace firstfault

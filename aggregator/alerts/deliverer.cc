@@ -1,0 +1,111 @@
+#include "aggregator/alerts/deliverer.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "absl/time/clock.h"
+#include "aggregator/store/schema.h"
+
+namespace firstfault {
+namespace {
+
+// The longest gap between steps: it bounds the time to recover or take over, and keeps the lock.
+constexpr absl::Duration kLongestWait = absl::Seconds(1);
+constexpr absl::Duration kFirstRetry = absl::Milliseconds(50);
+constexpr absl::Duration kComplainEvery = absl::Minutes(5);
+
+}  // namespace
+
+Deliverer::Deliverer(NamedDestination target, std::int32_t lock_key, const Database& database,
+                     AlertFeed& feed, Metrics& metrics)
+    : target_(std::move(target)),
+      lock_key_(lock_key),
+      session_(database),
+      feed_(feed),
+      delivered_(metrics.Counter("alerts_delivered_total", "Alerts that a destination has taken.",
+                                 {{"destination", target_.name}})),
+      dropped_(metrics.Counter("alerts_dropped_total", "Alerts in requests refused for good.",
+                               {{"destination", target_.name}})),
+      failures_(metrics.Counter("delivery_failures_total", "Requests that failed.",
+                                {{"destination", target_.name}})),
+      pending_(metrics.Gauge("alerts_pending", "Alerts that wait for a destination.",
+                             {{"destination", target_.name}})),
+      thread_([this](const std::stop_token& stop) { Loop(stop); }) {}
+
+void Deliverer::Loop(const std::stop_token& stop) {
+  while (true) {
+    const bool stopping = stop.stop_requested();
+    const std::uint64_t rings = feed_.bell().rings();
+    Next next{kLongestWait};
+    // The committer reports a database that fails.
+    session_.Run([&](Sql& sql) { next = Step(sql); }).IgnoreError();
+    if (next.after <= absl::ZeroDuration()) continue;
+    if (stopping) return;
+    const absl::Duration wait = std::min(next.after, kLongestWait);
+    next.or_on_new_alerts ? feed_.bell().Wait(rings, wait, stop) : Pause(wait, stop);
+  }
+}
+
+Deliverer::Next Deliverer::Step(Sql& sql) {
+  SaveUnsaved(sql);
+  const bool ours = sql.TryLock(lock_key_);
+  const std::int64_t delivered = LastDelivered(sql, target_.name);
+  const std::int64_t latest = ReadCounters(sql).last_alert;
+  pending_.Set(static_cast<double>(latest - delivered));
+  if (!ours) return {kLongestWait};
+  const DeliveryContext context{sql, feed_, target_.name, absl::Now()};
+  if (context.now < not_before_) return {not_before_ - context.now};
+
+  if (delivered < latest) {
+    const AlertPage page = feed_.Read(sql, {delivered, latest});
+    if (page.alerts.empty()) return Conclude(sql, {}, {delivered, page.last});
+    DeliveryStep step = target_.destination->Deliver(page.alerts, context);
+    const std::int64_t reached =
+        step.handled > 0 ? page.alerts[step.handled - 1].number : delivered;
+    return Conclude(sql, std::move(step), {delivered, reached});
+  }
+
+  const std::optional<FollowUp> next = NextFollowUp(sql, target_.name);
+  if (!next) return {kLongestWait, true};
+  if (context.now < next->due_at) return {next->due_at - context.now, true};
+  DeliveryStep step = target_.destination->Continue(*next, context);
+  DeliveryProgress progress{delivered, delivered};
+  if (step.follow_ups.empty()) progress.finished_follow_up = next->id;
+  return Conclude(sql, std::move(step), std::move(progress));
+}
+
+Deliverer::Next Deliverer::Conclude(Sql& sql, DeliveryStep step, DeliveryProgress progress) {
+  const absl::Time now = absl::Now();
+  not_before_ = now + step.rest;
+  if (!step.error.empty()) failures_.Increment();
+  if (step.retry) {
+    const absl::Duration backoff = kFirstRetry * (1 << std::min(failures_in_a_row_++, 5));
+    not_before_ = std::max(not_before_, now + std::min(backoff, kLongestWait));
+    if (now - complained_at_ > kComplainEvery) {
+      complained_at_ = now;
+      spdlog::warn("cannot deliver to {}: {}; trying again", target_.name, step.error);
+    }
+    return {};
+  }
+
+  if (!step.error.empty()) {
+    spdlog::error("{} refused a request for good: {}", target_.name, step.error);
+  } else if (failures_in_a_row_ > 0) {
+    spdlog::info("delivery to {} has resumed", target_.name);
+  }
+  failures_in_a_row_ = 0;
+  complained_at_ = absl::InfinitePast();
+  (step.error.empty() ? delivered_ : dropped_).Increment(static_cast<double>(step.handled));
+  progress.follow_ups = std::move(step.follow_ups);
+  unsaved_ = std::move(progress);
+  SaveUnsaved(sql);
+  return {};
+}
+
+void Deliverer::SaveUnsaved(Sql& sql) {
+  if (unsaved_) SaveProgress(sql, target_.name, *unsaved_);
+  unsaved_.reset();
+}
+
+}  // namespace firstfault

@@ -1,0 +1,89 @@
+#include "aggregator/alerts/feed.h"
+
+#include <fmt/core.h>
+
+#include "absl/strings/ascii.h"
+#include "aggregator/sql/session.h"
+#include "aggregator/store/schema.h"
+
+namespace firstfault {
+namespace {
+
+// Also how long a stop can take.
+constexpr absl::Duration kPollEvery = absl::Milliseconds(250);
+
+std::string PercentEncoded(const std::string& text) {
+  std::string encoded;
+  for (const unsigned char byte : text) {
+    const bool plain = absl::ascii_isalnum(byte) || byte == '-' || byte == '_' || byte == '.';
+    encoded += plain ? std::string(1, static_cast<char>(byte)) : fmt::format("%{:02X}", byte);
+  }
+  return encoded;
+}
+
+// These list what stays, so that a field added later is left out.
+template <class Evidence>
+Evidence IdentityOnly(const Evidence& from) {
+  Evidence kept;
+  if (from.has_rank()) kept.set_rank(from.rank());
+  if (from.has_local_rank()) kept.set_local_rank(from.local_rank());
+  if (from.has_host()) kept.set_host(from.host());
+  if (from.has_process()) kept.set_process(from.process());
+  return kept;
+}
+
+v1::Finding Redacted(const v1::Finding& from) {
+  v1::Finding kept = IdentityOnly(from);
+  if (from.has_file()) kept.set_file(from.file());
+  if (from.has_line()) kept.set_line(from.line());
+  if (from.has_threads()) kept.set_threads(from.threads());
+  kept.set_lines(from.lines());
+  kept.set_dialect(from.dialect());
+  if (from.has_meaning()) kept.set_meaning(from.meaning());
+  if (from.has_advice()) kept.set_advice(from.advice());
+  return kept;
+}
+
+v1::HostError Redacted(const v1::HostError& from) {
+  v1::HostError kept = IdentityOnly(from);
+  kept.set_kind(from.kind());
+  kept.set_text(v1::ErrorKind_Name(from.kind()));
+  return kept;
+}
+
+}  // namespace
+
+void AlertStyle::Apply(v1::Alert& alert) const {
+  alert.set_url(public_url + "/jobs/" + PercentEncoded(alert.job_id()));
+  if (!redact) return;
+  if (alert.has_finding()) *alert.mutable_finding() = Redacted(alert.finding());
+  if (alert.has_error()) *alert.mutable_error() = Redacted(alert.error());
+}
+
+AlertFeed::AlertFeed(const Database& database, AlertStyle style)
+    : style_(std::move(style)), thread_([this, database](const std::stop_token& stop) {
+        FollowOtherAggregators(database, stop);
+      }) {}
+
+AlertPage AlertFeed::Read(Sql& sql, const AlertRange& range) {
+  AlertPage page = ReadAlerts(sql, range);
+  attempts_.Number(sql, page.alerts, range.last);
+  for (StoredAlert& stored : page.alerts) style_.Apply(stored.alert);
+  return page;
+}
+
+void AlertFeed::FollowOtherAggregators(const Database& database, const std::stop_token& stop) {
+  Session session(database);
+  std::int64_t known = 0;
+  while (!stop.stop_requested()) {
+    const absl::Status status = session.Run([&](Sql& sql) {
+      sql.AwaitNotice(kPollEvery);
+      const std::int64_t latest = ReadCounters(sql).last_alert;
+      if (std::exchange(known, latest) != latest) bell_.Ring();
+    });
+    if (!status.ok()) Pause(kPollEvery, stop);  // The committer reports it.
+    attempts_.ForgetIdleJobs();
+  }
+}
+
+}  // namespace firstfault

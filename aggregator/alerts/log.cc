@@ -1,0 +1,32 @@
+#include <spdlog/spdlog.h>
+
+#include "aggregator/alerts/destination.h"
+#include "report/text.h"
+
+namespace firstfault {
+namespace {
+
+// A destination like the others, so that a blocked stderr holds up no alert.
+class Log final : public Destination {
+ public:
+  DeliveryStep Deliver(std::span<const StoredAlert> alerts, const DeliveryContext&) override {
+    for (const StoredAlert& stored : alerts) Write(stored.alert);
+    return {.handled = alerts.size()};
+  }
+
+  HttpReply SendTest(const v1::Alert& alert) override {
+    Write(alert);
+    return {.code = 200};
+  }
+
+ private:
+  static void Write(const v1::Alert& alert) {
+    spdlog::warn("alert {}: {}", alert.id(), RenderText(alert));
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Destination> LogDestination() { return std::make_unique<Log>(); }
+
+}  // namespace firstfault

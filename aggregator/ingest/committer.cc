@@ -1,0 +1,161 @@
+#include "aggregator/ingest/committer.h"
+
+#include <spdlog/spdlog.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "absl/time/clock.h"
+#include "aggregator/store/schema.h"
+#include "program/process.h"
+
+namespace firstfault {
+namespace {
+
+using std::chrono_literals::operator""s;
+
+// A group this size commits in about a tenth of a second, so a burst's first alert leaves early.
+constexpr std::size_t kGroupEntries = 2000;
+constexpr std::size_t kGroupBytes = 8 << 20;
+constexpr std::size_t kMaxQueuedBytes = 256 << 20;
+
+// Rides out a restart of the database. After that, agents had better try another aggregator.
+constexpr auto kPatience = 5s;
+constexpr auto kHungAfter = 10s;
+constexpr absl::Duration kRetryEvery = absl::Milliseconds(250);
+
+}  // namespace
+
+Committer::Committer(const Database& database, bool alert_on_warnings, Bell& new_alerts,
+                     Metrics& metrics)
+    : aggregator_id_(fmt::format("{}-{}-{}", HostName(), getpid(), absl::GetCurrentTimeNanos())),
+      alert_on_warnings_(alert_on_warnings),
+      session_(database),
+      new_alerts_(new_alerts),
+      observations_(
+          metrics.Counter("observations_total", "Observations committed, repeats included.")),
+      alerts_(metrics.Counter("alerts_total", "Alerts that this aggregator recorded.")),
+      failures_(metrics.Counter("commit_failures_total", "Commits and probes that failed.")),
+      queued_bytes_metric_(metrics.Gauge("queued_bytes", "Requests that wait for a commit.")),
+      commit_seconds_(metrics.Seconds("commit_duration_seconds", "Time to commit one group.")),
+      thread_([this](const std::stop_token& stop) { Loop(stop); }) {}
+
+void Committer::Submit(Upload upload, std::size_t bytes, Done done) {
+  std::unique_lock lock(mutex_);
+  if (stopped_ || queued_bytes_ + bytes > kMaxQueuedBytes) {
+    lock.unlock();
+    return done(absl::UnavailableError(stopped_ ? "stopping" : "too busy"));
+  }
+  queued_bytes_ += bytes;
+  queue_.push_back({std::move(upload), bytes, std::move(done), Clock::now()});
+  submitted_.notify_one();
+}
+
+bool Committer::ready() const {
+  return !failing_ && !stopped_ && Clock::now() - last_success_.load() < kHungAfter;
+}
+
+void Committer::Stop() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopped_ = true;
+  }
+  thread_.request_stop();
+  thread_.join();
+}
+
+void Committer::Loop(const std::stop_token& stop) {
+  while (true) {
+    const bool stopping = stop.stop_requested();
+    std::vector<Submission> group = TakeGroup(stop);
+    if (stopping && group.empty()) return;
+    const absl::Status status = Commit(group);
+    NoteOutcome(status);
+    if (status.ok()) {
+      for (const Submission& submission : group) submission.done(status);
+    } else {
+      RequeueOrRefuse(std::move(group), status, stopping);
+      Pause(kRetryEvery, stop);
+    }
+  }
+}
+
+std::vector<Committer::Submission> Committer::TakeGroup(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  submitted_.wait_for(lock, stop, 1s, [&] { return !queue_.empty(); });
+  queued_bytes_metric_.Set(static_cast<double>(queued_bytes_));
+  std::vector<Submission> group;
+  std::size_t entries = 0;
+  std::size_t bytes = 0;
+  while (!queue_.empty() && entries < kGroupEntries && bytes < kGroupBytes) {
+    const Submission& next = group.emplace_back(std::move(queue_.front()));
+    queue_.pop_front();
+    entries += next.upload.observations.size() + next.upload.coverage.size();
+    bytes += next.bytes;
+  }
+  queued_bytes_ -= bytes;
+  return group;
+}
+
+absl::Status Committer::Commit(const std::vector<Submission>& group) {
+  const absl::Time now = absl::Now();
+  const PresenceUpdate presence = presence_.Collect(now);
+  if (group.empty() && presence.empty() && !failing_) {
+    return session_.Run([](Sql& sql) { ReadCounters(sql); });
+  }
+
+  std::vector<const Upload*> uploads;
+  std::size_t observations = 0;
+  for (const Submission& submission : group) {
+    uploads.push_back(&submission.upload);
+    observations += submission.upload.observations.size();
+  }
+  std::size_t alerts = 0;
+  absl::Status status = session_.Run([&](Sql& sql) {
+    sql.Write([&] {
+      alerts = StoreUploads(sql, uploads, {now, alert_on_warnings_});
+      StorePresence(sql, aggregator_id_, presence);
+      // A read would succeed on a full disk, so only a write ends a failure.
+      if (failing_) ProveWritable(sql);
+    });
+  });
+  if (!status.ok()) return status;
+
+  if (alerts > 0) new_alerts_.Ring();
+  presence_.Stored(presence);
+  observations_.Increment(static_cast<double>(observations));
+  alerts_.Increment(static_cast<double>(alerts));
+  commit_seconds_.Observe(absl::ToDoubleSeconds(absl::Now() - now));
+  return status;
+}
+
+void Committer::NoteOutcome(const absl::Status& status) {
+  if (status.ok()) {
+    last_success_ = Clock::now();
+    if (failing_.exchange(false)) spdlog::info("the database is back");
+    return;
+  }
+  failures_.Increment();
+  if (!failing_.exchange(true)) {
+    spdlog::error("{}; acknowledging nothing until it is back", std::string(status.message()));
+  }
+}
+
+void Committer::RequeueOrRefuse(std::vector<Submission> group, const absl::Status& cause,
+                                bool stopping) {
+  std::vector<Submission> refused;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const Submission& submission : group) queued_bytes_ += submission.bytes;
+    queue_.insert(queue_.begin(), std::move_iterator(group.begin()),
+                  std::move_iterator(group.end()));
+    while (!queue_.empty() && (stopping || Clock::now() - queue_.front().at > kPatience)) {
+      queued_bytes_ -= queue_.front().bytes;
+      refused.push_back(std::move(queue_.front()));
+      queue_.pop_front();
+    }
+  }
+  for (const Submission& submission : refused) submission.done(cause);
+}
+
+}  // namespace firstfault

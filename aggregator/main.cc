@@ -1,0 +1,14 @@
+#include "aggregator/options.h"
+#include "aggregator/serve.h"
+#include "aggregator/test_alert.h"
+#include "program/command.h"
+
+int main(int argc, char** argv) {
+  using namespace firstfault;
+  AggregatorOptions options;
+  Command program("firstfault-aggregator",
+                  "Stores what agents find, alerts people and answers queries.");
+  AddAggregatorFlags(program, &options);
+  program.Action([&] { return options.test_alert ? SendTestAlerts(options) : Serve(options); });
+  return program.Run(argc, argv);
+}

@@ -1,0 +1,171 @@
+#include "aggregator/query/queries.h"
+
+#include <algorithm>
+#include <map>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "aggregator/store/agents.h"
+#include "aggregator/store/bounds.h"
+#include "aggregator/store/encoding.h"
+#include "aggregator/store/jobs.h"
+#include "aggregator/store/recurrence.h"
+#include "aggregator/store/schema.h"
+#include "report/printable.h"
+
+namespace firstfault {
+namespace {
+
+constexpr int kConnections = 8;
+constexpr std::int64_t kDefaultEntries = 100;
+constexpr std::int64_t kMostEntries = 100'000;
+constexpr std::size_t kMostListBytes = 12 << 20;
+constexpr int kAgentsPerHost = 10;
+constexpr int kMostWatchers = 2000;
+
+std::int64_t Limit(std::uint32_t asked) {
+  return asked == 0 ? kDefaultEntries : std::min<std::int64_t>(asked, kMostEntries);
+}
+
+// Returns true if some entries did not fit.
+template <class Entry>
+bool Fill(std::vector<Entry> entries, std::int64_t limit,
+          google::protobuf::RepeatedPtrField<Entry>& list) {
+  std::size_t bytes = 0;
+  for (Entry& entry : entries) {
+    bytes += entry.ByteSizeLong();
+    if (list.size() == limit || bytes > kMostListBytes) return true;
+    list.Add(std::move(entry));
+  }
+  return false;
+}
+
+v1::AgentSummary Summarize(const AgentContact& contact, absl::Time now) {
+  v1::AgentSummary agent;
+  agent.set_id(contact.id);
+  agent.set_version(contact.version);
+  *agent.mutable_last_heard() = ToTimestamp(contact.last_heard);
+  const bool silent = now - contact.last_heard > kSilentAfter;
+  agent.set_state(contact.closed ? v1::AGENT_STATE_CLOSED
+                  : silent       ? v1::AGENT_STATE_SILENT
+                                 : v1::AGENT_STATE_LIVE);
+  return agent;
+}
+
+std::vector<v1::HostSummary> ReadHosts(Sql& sql, const std::string& search) {
+  std::map<std::string, v1::HostSummary> by_name;
+  for (const v1::HostSummary& host : ListFailedHosts(sql)) by_name[host.host()] = host;
+  const absl::Time now = absl::Now();
+  for (const AgentContact& contact : ListAgents(sql)) {
+    v1::HostSummary& host = by_name[contact.host];
+    host.set_host(contact.host);
+    if (host.agents_size() < kAgentsPerHost) *host.add_agents() = Summarize(contact, now);
+  }
+
+  const std::string wanted = absl::AsciiStrToLower(search);
+  std::vector<v1::HostSummary> hosts;
+  for (auto& [name, host] : by_name) {
+    if (absl::AsciiStrToLower(name).find(wanted) == std::string::npos) continue;
+    hosts.push_back(std::move(host));
+  }
+  std::ranges::stable_sort(hosts, std::greater(), [](const v1::HostSummary& host) {
+    return std::pair(host.suspect(),
+                     !host.agents().empty() && host.agents(0).state() == v1::AGENT_STATE_SILENT);
+  });
+  return hosts;
+}
+
+}  // namespace
+
+Queries::Queries(const Database& database, AlertFeed& feed)
+    : sessions_(database, kConnections), feed_(feed) {}
+
+absl::StatusOr<v1::JobReport> Queries::GetJob(const v1::GetJobRequest& request) {
+  ReportOptions options{.summary_only = request.summary_only(), .now = absl::Now()};
+  if (request.has_attempt()) options.attempt = request.attempt();
+  if (request.has_rank()) options.rank = request.rank();
+  std::optional<v1::JobReport> report;
+  const absl::Status status = sessions_.Run([&](Sql& sql) {
+    const std::optional<std::string> id = FindJob(sql, request.job_id());
+    if (id) report = ReadReport(sql, *id, options);
+  });
+  if (!status.ok()) return status;
+  if (report) return *std::move(report);
+  return absl::NotFoundError(
+      absl::StrCat("unknown job '", Printable(request.job_id(), kMaxJobIdBytes), "'"));
+}
+
+absl::StatusOr<v1::ListJobsResponse> Queries::ListJobs(const v1::ListJobsRequest& request) {
+  const std::int64_t limit = Limit(request.limit());
+  v1::ListJobsResponse response;
+  const absl::Status status = sessions_.Run([&](Sql& sql) {
+    response.set_truncated(Fill(firstfault::ListJobs(sql, request.search(), limit + 1), limit,
+                                *response.mutable_jobs()));
+  });
+  if (!status.ok()) return status;
+  return response;
+}
+
+absl::StatusOr<v1::ListSitesResponse> Queries::ListSites(const v1::ListSitesRequest& request) {
+  const std::int64_t limit = Limit(request.limit());
+  v1::ListSitesResponse response;
+  const absl::Status status = sessions_.Run([&](Sql& sql) {
+    response.set_truncated(
+        Fill(firstfault::ListSites(sql, limit + 1), limit, *response.mutable_sites()));
+  });
+  if (!status.ok()) return status;
+  return response;
+}
+
+absl::StatusOr<v1::ListHostsResponse> Queries::ListHosts(const v1::ListHostsRequest& request) {
+  v1::ListHostsResponse response;
+  const absl::Status status = sessions_.Run([&](Sql& sql) {
+    response.set_truncated(
+        Fill(ReadHosts(sql, request.search()), Limit(request.limit()), *response.mutable_hosts()));
+  });
+  if (!status.ok()) return status;
+  return response;
+}
+
+absl::Status Queries::WatchAlerts(const v1::WatchAlertsRequest& request,
+                                  const std::function<bool(const v1::WatchAlertsResponse&)>& send,
+                                  const std::function<bool()>& cancelled) {
+  const absl::Cleanup leave = [&] { --watchers_; };
+  if (++watchers_ > kMostWatchers) return absl::UnavailableError("too many watchers");
+  const std::stop_token stop = stop_.get_token();
+  std::uint64_t cursor = request.has_after() ? request.after() : UINT64_MAX;
+
+  for (bool first = true; !stop.stop_requested(); first = false) {
+    const std::uint64_t rings = feed_.bell().rings();
+    AlertPage page;
+    AlertRange range;
+    absl::Status status = sessions_.Run([&](Sql& sql) {
+      range.last = ReadCounters(sql).last_alert;
+      range.after = static_cast<std::int64_t>(std::min<std::uint64_t>(cursor, range.last));
+      if (!request.job_id().empty()) {
+        range.job_id =
+            FindJob(sql, request.job_id()).value_or(FitName(request.job_id(), kMaxJobIdBytes));
+      }
+      page = feed_.Read(sql, range);
+    });
+    if (!status.ok()) return status;
+
+    v1::WatchAlertsResponse response;
+    response.set_cursor(cursor = page.last);
+    for (StoredAlert& stored : page.alerts) *response.add_alerts() = std::move(stored.alert);
+    if ((first || !page.alerts.empty()) && !send(response)) return absl::OkStatus();
+    if (page.last < range.last) continue;
+
+    // However many wait, together they ask the database about a thousand times a second at most.
+    Pause(absl::Milliseconds(watchers_.load()), stop);
+    while (!feed_.bell().Wait(rings, absl::Seconds(1), stop) && !stop.stop_requested()) {
+      if (cancelled()) return absl::OkStatus();
+    }
+    if (cancelled()) return absl::OkStatus();
+  }
+  return absl::UnavailableError("stopping");
+}
+
+}  // namespace firstfault

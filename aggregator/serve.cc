@@ -1,0 +1,132 @@
+#include "aggregator/serve.h"
+
+#include <spdlog/spdlog.h>
+
+#include <cstdlib>
+#include <list>
+
+#include "absl/time/clock.h"
+#include "aggregator/alerts/deliverer.h"
+#include "aggregator/housekeeping.h"
+#include "aggregator/ingest/committer.h"
+#include "aggregator/options.h"
+#include "aggregator/query/queries.h"
+#include "aggregator/server/grpc_server.h"
+#include "aggregator/server/http_server.h"
+#include "aggregator/server/listener.h"
+#include "aggregator/server/routes.h"
+#include "aggregator/store/schema.h"
+#include "program/command.h"
+#include "program/process.h"
+
+namespace firstfault {
+namespace {
+
+constexpr absl::Duration kDrainFor = absl::Milliseconds(1500);
+constexpr absl::Duration kPublishReadinessEvery = absl::Milliseconds(250);
+
+// What the flags mean, once all are known to be valid.
+struct Plan {
+  Address grpc;
+  Address http;
+  Database database;
+  AlertStyle style;
+  std::vector<NamedDestination> destinations;
+};
+
+absl::StatusOr<Plan> MakePlan(const AggregatorOptions& options) {
+  auto grpc = ParseAddress("--listen", options.listen);
+  auto http = ParseAddress("--http", options.http);
+  auto database = LocateDatabase(options.db);
+  auto style = MakeAlertStyle(options);
+  auto destinations = MakeDestinations(options);
+  for (const absl::Status& status :
+       {grpc.status(), http.status(), database.status(), style.status(), destinations.status()}) {
+    if (!status.ok()) return status;
+  }
+  return Plan{*grpc, *http, *database, *style, *std::move(destinations)};
+}
+
+// Returns each destination's lock. They are registered before any alert can be recorded.
+absl::StatusOr<std::vector<std::int32_t>> PrepareDatabase(const Plan& plan) {
+  std::vector<std::int32_t> lock_keys;
+  const absl::Status status = Session(plan.database).Run([&](Sql& sql) {
+    Migrate(sql);
+    for (const NamedDestination& target : plan.destinations) {
+      lock_keys.push_back(RegisterDestination(sql, target.name));
+    }
+  });
+  if (!status.ok()) return status;
+  return lock_keys;
+}
+
+// A crash loses nothing, so a peer that hangs is no reason to stay.
+void ExitEventually() {
+  std::thread([] {
+    absl::SleepFor(kDrainFor);
+    std::_Exit(EXIT_SUCCESS);
+  }).detach();
+}
+
+void PublishReadiness(const Committer& committer, GrpcServer& server, Metrics& metrics,
+                      const std::stop_token& stop) {
+  prometheus::Gauge& gauge = metrics.Gauge("ready", "1 while the database takes writes.");
+  std::optional<bool> published;
+  do {
+    const bool ready = committer.ready();
+    if (std::exchange(published, ready) == ready) continue;
+    gauge.Set(ready ? 1 : 0);
+    server.SetServing(ready);
+  } while (Pause(kPublishReadinessEvery, stop));
+}
+
+}  // namespace
+
+absl::Status Serve(const AggregatorOptions& options) {
+  BlockStopSignals();
+  const std::size_t descriptors = RaiseDescriptorLimit();
+  Metrics metrics;
+  absl::StatusOr<Plan> plan = MakePlan(options);
+  if (!plan.ok()) return plan.status();
+  const absl::StatusOr<Access> access =
+      Access::Create(options.access, plan->grpc, plan->http, metrics);
+  if (!access.ok()) return access.status();
+  const absl::StatusOr<std::vector<std::int32_t>> lock_keys = PrepareDatabase(*plan);
+  if (!lock_keys.ok()) return lock_keys.status();
+
+  AlertFeed feed(plan->database, plan->style);
+  Committer committer(plan->database, options.alert_on_warnings, feed.bell(), metrics);
+  Queries queries(plan->database, feed);
+
+  auto http = HttpServer::Bind(plan->http, plan->style.public_url, *access);
+  if (!http.ok()) return http.status();
+  auto listener = Listener::Bind(plan->grpc, metrics);
+  if (!listener.ok()) return listener.status();
+  const auto grpc = GrpcServer::Start(*std::move(listener), *access, committer, queries, metrics);
+  if (!grpc.ok()) return grpc.status();
+
+  std::list<Deliverer> deliverers;
+  for (std::size_t i = 0; i < plan->destinations.size(); ++i) {
+    deliverers.emplace_back(std::move(plan->destinations[i]), (*lock_keys)[i], plan->database, feed,
+                            metrics);
+  }
+  const std::jthread housekeeper([&](const std::stop_token& stop) {
+    KeepHouse(plan->database, options.retention, metrics, stop);
+  });
+  const std::jthread readiness(
+      [&](const std::stop_token& stop) { PublishReadiness(committer, **grpc, metrics, stop); });
+  AddRoutes(**http, queries, committer, metrics);
+  (*http)->Start();
+  spdlog::info(
+      "version {} listening on {} (gRPC) and {} (HTTP); database {}; {} open files at most",
+      Version(), options.listen, options.http, plan->database.name, descriptors);
+
+  WaitForStopSignal();
+  ExitEventually();
+  committer.Stop();
+  queries.EndWatches();
+  for (Deliverer& deliverer : deliverers) deliverer.RequestStop();
+  return absl::OkStatus();
+}
+
+}  // namespace firstfault

@@ -1,0 +1,222 @@
+#include <endian.h>
+#include <libpq-fe.h>
+#include <poll.h>
+
+#include <map>
+#include <set>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
+#include "aggregator/sql/database.h"
+
+namespace firstfault {
+namespace {
+
+constexpr Oid kByteaOid = 17;
+constexpr Oid kInt8Oid = 20;
+constexpr Oid kTextOid = 25;
+constexpr int kBinary = 1;
+
+// The first half of our advisory locks' keys: "ffwr" and "ffdl".
+constexpr char kBeginWrite[] =
+    "BEGIN ISOLATION LEVEL READ COMMITTED;"
+    "SELECT pg_advisory_xact_lock(1717991282, 0)";
+constexpr char kTryLock[] = "SELECT pg_try_advisory_lock(1717986412, CAST(? AS integer))";
+
+// An aggregator that freezes or is cut off must not keep its turn to write.
+constexpr char kSessionSettings[] =
+    "SET idle_in_transaction_session_timeout = '10s'; SET statement_timeout = '60s';"
+    "SET jit = off; SET client_min_messages = error";
+
+using Result = std::unique_ptr<PGresult, decltype(&PQclear)>;
+
+class PostgresRow final : public SqlRow {
+ public:
+  PostgresRow(const PGresult* result, int row) : result_(result), row_(row) {}
+
+  // Integers of every width, and booleans, arrive with the high byte first.
+  std::int64_t Int(int column) const override {
+    std::uint64_t value = 0;
+    for (const unsigned char byte : Bytes(column)) value = value << 8 | byte;
+    return static_cast<std::int64_t>(value);
+  }
+
+  std::string_view Bytes(int column) const override {
+    return {PQgetvalue(result_, row_, column),
+            static_cast<std::size_t>(PQgetlength(result_, row_, column))};
+  }
+
+ private:
+  const PGresult* result_;
+  int row_;
+};
+
+std::string NumberPlaceholders(const std::string& statement) {
+  std::string numbered;
+  int count = 0;
+  for (const char c : statement) {
+    if (c == '?') {
+      absl::StrAppend(&numbered, "$", ++count);
+    } else {
+      numbered += c;
+    }
+  }
+  return numbered;
+}
+
+std::string FirstLine(const char* message) {
+  const std::string_view text = message;
+  return std::string(text.substr(0, text.find('\n')));
+}
+
+class Postgres final : public Sql {
+ public:
+  explicit Postgres(const std::string& url) {
+    // What comes before the URL is a default that it can override.
+    const std::pair<const char*, const char*> settings[] = {
+        {"connect_timeout", "3"},
+        {"keepalives_idle", "5"},
+        {"keepalives_interval", "2"},
+        {"tcp_user_timeout", "10000"},
+        {"fallback_application_name", "firstfault"},
+        {"target_session_attrs", "read-write"},
+        {"dbname", url.c_str()},
+        {"client_encoding", "UTF8"},
+        {nullptr, nullptr}};
+    std::vector<const char*> names;
+    std::vector<const char*> values;
+    for (const auto& [name, value] : settings) {
+      names.push_back(name);
+      values.push_back(value);
+    }
+    connection_.reset(PQconnectdbParams(names.data(), values.data(), /*expand_dbname=*/1));
+    if (PQstatus(get()) != CONNECTION_OK) throw SqlError(FirstLine(PQerrorMessage(get())));
+    PQsetNoticeProcessor(
+        get(), [](void*, const char*) {}, nullptr);
+    // In any other encoding, one character in one job's name could fail everybody's commit.
+    const char* reported = PQparameterStatus(get(), "server_encoding");
+    const std::string encoding = reported == nullptr ? "unknown" : reported;
+    if (encoding != "UTF8" && encoding != "SQL_ASCII") {
+      throw SqlError("its encoding is " + encoding + ", and must be UTF8");
+    }
+    Checked(PQexec(get(), kSessionSettings));
+  }
+
+  void Query(const std::string& statement, std::span<const SqlValue> values,
+             const RowReader& read) override {
+    const std::size_t count = values.size();
+    std::vector<std::uint64_t> numbers(count);
+    std::vector<Oid> types(count, kInt8Oid);
+    std::vector<const char*> data(count);
+    std::vector<int> lengths(count, sizeof(std::uint64_t));
+    const std::vector<int> formats(count, kBinary);
+    for (std::size_t i = 0; i < count; ++i) {
+      if (const auto* number = std::get_if<std::int64_t>(&values[i])) {
+        numbers[i] = htobe64(*number);
+        data[i] = reinterpret_cast<const char*>(&numbers[i]);
+        continue;
+      }
+      const auto* blob = std::get_if<Blob>(&values[i]);
+      const std::string& bytes = blob != nullptr ? blob->bytes : std::get<std::string>(values[i]);
+      types[i] = blob != nullptr ? kByteaOid : kTextOid;
+      data[i] = bytes.data();
+      lengths[i] = static_cast<int>(bytes.size());
+    }
+    const Result result =
+        Checked(PQexecParams(get(), NumberPlaceholders(statement).c_str(), static_cast<int>(count),
+                             types.data(), data.data(), lengths.data(), formats.data(), kBinary));
+    for (int row = 0; row < PQntuples(result.get()); ++row) read(PostgresRow(result.get(), row));
+  }
+
+  void Write(const std::function<void()>& body) override {
+    const absl::Cleanup roll_back = [&] {
+      if (broken()) PQclear(PQexec(get(), "ROLLBACK"));
+    };
+    Checked(PQexec(get(), kBeginWrite));
+    body();
+    Checked(PQexec(get(), "COMMIT"));
+  }
+
+  bool HasTable(const std::string& name) override {
+    // Unlike to_regclass, this sees a table that was made while we waited for our turn.
+    return SelectInt(
+               "SELECT count(*) FROM pg_tables WHERE schemaname = current_schema() AND "
+               "tablename = ?",
+               {name}) > 0;
+  }
+
+  void Adopt() override {}
+
+  bool TryLock(std::int32_t key) override {
+    if (locks_.contains(key)) return true;
+    if (SelectInt(kTryLock, {key}) == 0) return false;
+    // The holder queries every few seconds, unless it is frozen or cut off.
+    Execute("SET idle_session_timeout = '30s'");
+    locks_.insert(key);
+    return true;
+  }
+
+  void Notify() override { Execute("NOTIFY firstfault_alerts"); }
+
+  void AwaitNotice(absl::Duration timeout) override {
+    if (!listening_) {
+      Execute("LISTEN firstfault_alerts");
+      listening_ = true;
+      return;  // A notice may have been missed.
+    }
+    if (TakeNotices()) return;
+    pollfd socket{.fd = PQsocket(get()), .events = POLLIN};
+    poll(&socket, 1, static_cast<int>(absl::ToInt64Milliseconds(timeout)));
+    if (PQconsumeInput(get()) == 0) throw SqlError(FirstLine(PQerrorMessage(get())));
+    TakeNotices();
+  }
+
+  bool broken() const override { return PQtransactionStatus(get()) != PQTRANS_IDLE; }
+
+ private:
+  PGconn* get() const { return connection_.get(); }
+
+  Result Checked(PGresult* raw) const {
+    Result result(raw, PQclear);
+    const ExecStatusType status = PQresultStatus(raw);
+    if (status == PGRES_COMMAND_OK || status == PGRES_TUPLES_OK) return result;
+    const char* message = PQresultErrorField(raw, PG_DIAG_MESSAGE_PRIMARY);
+    throw SqlError(FirstLine(message != nullptr ? message : PQerrorMessage(get())));
+  }
+
+  bool TakeNotices() {
+    bool any = false;
+    while (PGnotify* notice = PQnotifies(get())) {
+      PQfreemem(notice);
+      any = true;
+    }
+    return any;
+  }
+
+  std::unique_ptr<PGconn, decltype(&PQfinish)> connection_{nullptr, PQfinish};
+  std::set<std::int32_t> locks_;
+  bool listening_ = false;
+};
+
+}  // namespace
+
+absl::StatusOr<Database> PostgresDatabase(const std::string& url) {
+  // libpq's own complaint would quote the URL.
+  const absl::Status malformed = absl::InvalidArgumentError(
+      "--db is not a valid PostgreSQL URL; percent-encode any @, / or % in the password");
+  PQconninfoOption* options = PQconninfoParse(url.c_str(), nullptr);
+  if (options == nullptr) return malformed;
+  std::map<std::string, std::string> parts;
+  for (const PQconninfoOption* option = options; option->keyword != nullptr; ++option) {
+    if (option->val != nullptr) parts[option->keyword] = option->val;
+  }
+  PQconninfoFree(options);
+
+  std::string name = absl::StrCat("postgresql://", parts["host"], parts["port"].empty() ? "" : ":",
+                                  parts["port"], "/", parts["dbname"]);
+  // The rest of a password that was not encoded ends up in one of these parts.
+  if (name.find('@') != std::string::npos) return malformed;
+  return Database{std::move(name), [url] { return std::make_unique<Postgres>(url); }};
+}
+
+}  // namespace firstfault

@@ -1,0 +1,58 @@
+#include "aggregator/store/alerts.h"
+
+#include "absl/container/flat_hash_set.h"
+#include "aggregator/store/encoding.h"
+
+namespace firstfault {
+namespace {
+
+constexpr std::int64_t kPageAlerts = 500;
+constexpr std::size_t kPageBytes = 1 << 20;
+
+}  // namespace
+
+void InsertNewAlerts(Sql& sql, std::vector<StoredAlert>& alerts, std::int64_t& last_alert) {
+  SqlValues ids;
+  for (const StoredAlert& stored : alerts) ids.emplace_back(stored.alert.id());
+  absl::flat_hash_set<std::string> known;
+  sql.SelectIn("SELECT id FROM alerts WHERE id", ids,
+               [&](const SqlRow& row) { known.insert(row.Text(0)); });
+  std::erase_if(alerts,
+                [&](const StoredAlert& stored) { return known.contains(stored.alert.id()); });
+
+  std::vector<SqlValues> rows;
+  for (StoredAlert& stored : alerts) {
+    stored.number = ++last_alert;
+    rows.push_back({stored.number, stored.alert.id(), stored.alert.job_id(), stored.observation_id,
+                    Encode(stored.alert)});
+  }
+  sql.InsertRows("INSERT INTO alerts (number, id, job_id, observation_id, data)", std::move(rows));
+}
+
+AlertPage ReadAlerts(Sql& sql, const AlertRange& range) {
+  AlertPage page{.last = range.last};
+  if (range.after >= range.last) return page;
+  std::string statement =
+      "SELECT number, observation_id, data FROM alerts WHERE number > ? AND number <= ?";
+  SqlValues values{range.after, range.last};
+  if (!range.job_id.empty()) {
+    statement += " AND job_id = ?";
+    values.emplace_back(range.job_id);
+  }
+  values.emplace_back(kPageAlerts);
+
+  std::int64_t rows = 0;
+  std::size_t bytes = 0;
+  bool full = false;
+  sql.Select(statement + " ORDER BY number LIMIT ?", values, [&](const SqlRow& row) {
+    if (full) return;
+    StoredAlert stored{row.Int(0), row.Text(1)};
+    if (Decode(row.Bytes(2), stored.alert)) page.alerts.push_back(std::move(stored));
+    bytes += row.Bytes(2).size();
+    full = ++rows == kPageAlerts || bytes >= kPageBytes;
+    if (full) page.last = row.Int(0);
+  });
+  return page;
+}
+
+}  // namespace firstfault

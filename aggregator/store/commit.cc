@@ -1,0 +1,171 @@
+#include "aggregator/store/commit.h"
+
+#include "absl/container/flat_hash_map.h"
+#include "aggregator/store/alerts.h"
+#include "aggregator/store/bounds.h"
+#include "aggregator/store/encoding.h"
+#include "aggregator/store/jobs.h"
+#include "aggregator/store/recurrence.h"
+#include "aggregator/store/schema.h"
+#include "report/alerts.h"
+#include "report/merge.h"
+
+namespace firstfault {
+namespace {
+
+template <class List>
+void KeepFirst(List& list, int count) {
+  if (list.size() > count) list.erase(list.begin() + count, list.end());
+}
+
+void Join(const v1::Observation& from, v1::Observation& into) {
+  Merge(from, into);
+  KeepFirst(*into.mutable_readers(), kMaxReaders);
+}
+
+void Join(const v1::JobCoverage& from, v1::JobCoverage& into) {
+  Merge(from, into);
+  FitLabels(*into.mutable_labels());
+  KeepFirst(*into.mutable_logs(), kMaxLogsPerAgentAndJob);
+  KeepFirst(*into.mutable_gaps(), kMaxGapsPerAgentAndJob);
+}
+
+// Joins messages with each other and with their rows in a table, and copies one only to change it.
+template <class Message>
+class Changes {
+ public:
+  struct Entry {
+    std::string id;
+    const Upload* upload;
+    const Message* message;
+    std::unique_ptr<Message> joined;
+    Blob data;
+  };
+
+  void Add(std::string id, const Upload* upload, const Message& message) {
+    const auto [known, added] = index_.try_emplace(id, entries_.size());
+    if (added) {
+      entries_.push_back({std::move(id), upload, &message});
+    } else {
+      JoinInto(entries_[known->second], message);
+    }
+  }
+
+  // Returns the entries that are news to the table, in the order in which they came.
+  std::vector<Entry> Against(Sql& sql, const std::string& table) && {
+    SqlValues ids;
+    for (Entry& entry : entries_) {
+      ids.emplace_back(entry.id);
+      entry.data = Encode(*entry.message);
+    }
+    sql.SelectIn("SELECT id, data FROM " + table + " WHERE id", ids, [&](const SqlRow& row) {
+      Entry& entry = entries_[index_.at(row.Text(0))];
+      Message stored;
+      if (entry.data.bytes != row.Bytes(1) && Decode(row.Bytes(1), stored)) {
+        JoinInto(entry, stored);
+        entry.data = Encode(*entry.message);
+      }
+      if (entry.data.bytes == row.Bytes(1)) entry.message = nullptr;
+    });
+    std::erase_if(entries_, [](const Entry& entry) { return entry.message == nullptr; });
+    return std::move(entries_);
+  }
+
+ private:
+  static void JoinInto(Entry& entry, const Message& other) {
+    if (entry.joined == nullptr) entry.joined = std::make_unique<Message>(*entry.message);
+    entry.message = entry.joined.get();
+    Join(other, *entry.joined);
+  }
+
+  absl::flat_hash_map<std::string, std::size_t> index_;
+  std::vector<Entry> entries_;
+};
+
+using ChangedObservations = std::vector<Changes<v1::Observation>::Entry>;
+
+ChangedObservations StoreObservations(Sql& sql, std::span<const Upload* const> uploads,
+                                      std::int64_t commit_number, JobNews& news) {
+  Changes<v1::Observation> changes;
+  for (const Upload* upload : uploads) {
+    for (const v1::Observation& observation : upload->observations) {
+      changes.Add(ObservationId(observation), upload, observation);
+    }
+  }
+  ChangedObservations changed = std::move(changes).Against(sql, "observations");
+  std::vector<SqlValues> rows;
+  for (auto& entry : changed) {
+    news.Add(*entry.message);
+    rows.push_back({entry.id, entry.message->stream().job_id(), commit_number});
+    rows.back().emplace_back(std::move(entry.data));
+  }
+  sql.InsertRows("INSERT INTO observations (id, job_id, commit_number, data)", std::move(rows),
+                 "ON CONFLICT (id) DO UPDATE SET commit_number = excluded.commit_number, "
+                 "data = excluded.data");
+  return changed;
+}
+
+void StoreCoverage(Sql& sql, std::span<const Upload* const> uploads, JobNews& news) {
+  Changes<v1::JobCoverage> changes;
+  for (const Upload* upload : uploads) {
+    for (const v1::JobCoverage& coverage : upload->coverage) {
+      changes.Add(Digest(upload->agent_id + '\0' + coverage.job_id()), upload, coverage);
+    }
+  }
+  std::vector<SqlValues> rows;
+  for (auto& entry : std::move(changes).Against(sql, "coverage")) {
+    news.Add(*entry.message);
+    rows.push_back({entry.id, entry.message->job_id(), entry.upload->agent_id});
+    rows.back().emplace_back(std::move(entry.data));
+  }
+  sql.InsertRows("INSERT INTO coverage (id, job_id, agent_id, data)", std::move(rows),
+                 "ON CONFLICT (id) DO UPDATE SET data = excluded.data");
+}
+
+// One for each id. An assert says more than the error that follows it.
+std::vector<StoredAlert> AlertsFor(const ChangedObservations& changed,
+                                   const CommitOptions& options) {
+  std::vector<StoredAlert> alerts;
+  absl::flat_hash_map<std::string, std::size_t> index;
+  const auto add = [&](const std::string& observation_id, std::optional<v1::Alert> alert) {
+    if (!alert) return;
+    *alert->mutable_created_at() = ToTimestamp(options.now);
+    FitMessage(*alert, kMaxAlertBytes);
+    const auto [known, added] = index.try_emplace(alert->id(), alerts.size());
+    if (added) alerts.emplace_back();
+    StoredAlert& kept = alerts[known->second];
+    if (added || (alert->has_finding() && !kept.alert.has_finding())) {
+      kept = {.observation_id = observation_id, .alert = *std::move(alert)};
+    }
+  };
+  for (const auto& entry : changed) {
+    add(entry.id, FailureAlert(*entry.message));
+    if (options.alert_on_warnings) add(entry.id, WarningAlert(*entry.message));
+  }
+  return alerts;
+}
+
+}  // namespace
+
+std::size_t StoreUploads(Sql& sql, std::span<const Upload* const> uploads,
+                         const CommitOptions& options) {
+  Counters counters = ReadCounters(sql);
+  JobNews news;
+  StoreCoverage(sql, uploads, news);
+  const ChangedObservations changed = StoreObservations(sql, uploads, ++counters.last_commit, news);
+
+  std::vector<const v1::Observation*> observations;
+  for (const auto& entry : changed) observations.push_back(entry.message);
+  RecordSitesAndHosts(sql, observations, options.now);
+
+  std::vector<StoredAlert> alerts = AlertsFor(changed, options);
+  InsertNewAlerts(sql, alerts, counters.last_alert);
+  for (const StoredAlert& stored : alerts) news.Add(stored.alert);
+
+  news.Store(sql, options.now);
+  if (!changed.empty()) WriteCounters(sql, counters);
+  if (!alerts.empty()) sql.Notify();
+  return alerts.size();
+}
+
+}  // namespace firstfault

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+
+#include "aggregator/sql/connection.h"
+#include "firstfault/v1/model.pb.h"
+
+namespace firstfault {
+
+// What one agent sent, already within store/bounds.h.
+struct Upload {
+  std::string agent_id;
+  std::vector<v1::Observation> observations;
+  std::vector<v1::JobCoverage> coverage;
+};
+
+struct CommitOptions {
+  absl::Time now;
+  bool alert_on_warnings = false;
+};
+
+// Merges the uploads into the store, and records the alerts that they call for. Returns how many
+// alerts are new. Call it within Sql::Write. Repeats and order make no difference.
+std::size_t StoreUploads(Sql& sql, std::span<const Upload* const> uploads,
+                         const CommitOptions& options);
+
+}  // namespace firstfault

@@ -1,0 +1,145 @@
+#include "aggregator/store/jobs.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "aggregator/store/bounds.h"
+#include "aggregator/store/encoding.h"
+#include "aggregator/store/recurrence.h"
+#include "report/alerts.h"
+
+namespace firstfault {
+namespace {
+
+// The greater value wins, as in the report, so that order makes no difference.
+void AddLabels(const Labels& labels, v1::JobSummary& job) {
+  for (const auto& [name, value] : labels) {
+    std::string& kept = (*job.mutable_labels())[name];
+    if (value > kept) kept = value;
+  }
+}
+
+void AddEarlierState(const v1::JobSummary& stored, v1::JobSummary& job) {
+  AddLabels(stored.labels(), job);
+  *job.mutable_first_seen() = stored.first_seen();
+  if (stored.failed()) {
+    job.set_failed(true);
+    job.set_failure(stored.failure());
+  }
+  job.set_alerts(std::min<std::uint64_t>(std::uint64_t{stored.alerts()} + job.alerts(),
+                                         std::numeric_limits<std::uint32_t>::max()));
+}
+
+std::string SearchText(const v1::JobSummary& job) {
+  std::string text = job.job_id();
+  for (const auto& [name, value] : job.labels()) absl::StrAppend(&text, "\n", name, "=", value);
+  return absl::AsciiStrToLower(text);
+}
+
+std::vector<v1::AgentCoverage> ReadCoverage(Sql& sql, const std::string& job_id) {
+  std::vector<v1::AgentCoverage> agents;
+  sql.Select(
+      "SELECT c.agent_id, a.host, a.last_heard, a.closed, c.data FROM coverage c "
+      "LEFT JOIN agent_contacts a ON a.id = c.agent_id WHERE c.job_id = ?",
+      {job_id}, [&](const SqlRow& row) {
+        v1::AgentCoverage agent;
+        agent.set_agent_id(row.Text(0));
+        agent.set_host(row.Text(1));
+        *agent.mutable_last_heard() = ToTimestamp(row.Time(2));
+        agent.set_closed(row.Int(3) != 0);
+        if (Decode(row.Bytes(4), *agent.mutable_job())) agents.push_back(std::move(agent));
+      });
+  return agents;
+}
+
+}  // namespace
+
+void JobNews::Add(const v1::Observation& observation) {
+  v1::JobSummary& job = jobs_[observation.stream().job_id()];
+  AddLabels(observation.labels(), job);
+  if (job.failed() || !HasFailure(observation)) return;
+  job.set_failed(true);
+  job.set_failure(FailureName(observation));
+}
+
+void JobNews::Add(const v1::JobCoverage& coverage) {
+  AddLabels(coverage.labels(), jobs_[coverage.job_id()]);
+}
+
+void JobNews::Add(const v1::Alert& alert) {
+  v1::JobSummary& job = jobs_[alert.job_id()];
+  job.set_alerts(job.alerts() + 1);
+}
+
+void JobNews::Store(Sql& sql, absl::Time now) {
+  SqlValues ids;
+  for (auto& [id, job] : jobs_) {
+    ids.emplace_back(id);
+    job.set_job_id(id);
+    *job.mutable_first_seen() = *job.mutable_updated_at() = ToTimestamp(now);
+  }
+  sql.SelectIn("SELECT id, data FROM jobs WHERE id", ids, [&](const SqlRow& row) {
+    v1::JobSummary stored;
+    if (Decode(row.Bytes(1), stored)) AddEarlierState(stored, jobs_.at(row.Text(0)));
+  });
+
+  std::vector<SqlValues> rows;
+  for (auto& [id, job] : jobs_) {
+    FitLabels(*job.mutable_labels());
+    const auto alias = job.labels().find("slurm_job_id");
+    rows.push_back({id, alias == job.labels().end() ? id : alias->second, SearchText(job),
+                    SqlTime(now), Encode(job)});
+  }
+  sql.InsertRows("INSERT INTO jobs (id, alias, search, updated_at, data)", std::move(rows),
+                 "ON CONFLICT (id) DO UPDATE SET alias = excluded.alias, search = excluded.search, "
+                 "updated_at = excluded.updated_at, data = excluded.data");
+}
+
+std::optional<std::string> FindJob(Sql& sql, const std::string& name) {
+  const std::string id = FitName(name, kMaxJobIdBytes);
+  std::optional<std::string> found;
+  sql.Select(
+      "SELECT id FROM jobs WHERE id = ? OR alias = ? ORDER BY id = ? DESC, updated_at DESC LIMIT 1",
+      {id, id, id}, [&](const SqlRow& row) { found = row.Text(0); });
+  return found;
+}
+
+std::vector<v1::JobSummary> ListJobs(Sql& sql, const std::string& search, std::int64_t limit) {
+  const std::string literal =
+      absl::StrReplaceAll(absl::AsciiStrToLower(FitName(search, kMaxKeyPartBytes)),
+                          {{"!", "!!"}, {"%", "!%"}, {"_", "!_"}});
+  std::vector<v1::JobSummary> jobs;
+  sql.Select(
+      "SELECT data FROM jobs WHERE search LIKE ? ESCAPE '!' ORDER BY updated_at DESC, id LIMIT ?",
+      {"%" + literal + "%", limit}, [&](const SqlRow& row) {
+        if (!Decode(row.Bytes(0), jobs.emplace_back())) jobs.pop_back();
+      });
+  return jobs;
+}
+
+std::int64_t ReadObservations(
+    Sql& sql, const std::string& job_id, std::int64_t after_commit,
+    const std::function<void(std::string_view id, v1::Observation&)>& visit) {
+  std::int64_t latest = after_commit;
+  v1::Observation observation;
+  sql.Select(
+      "SELECT id, commit_number, data FROM observations WHERE job_id = ? AND commit_number > ?",
+      {job_id, after_commit}, [&](const SqlRow& row) {
+        latest = std::max(latest, row.Int(1));
+        if (Decode(row.Bytes(2), observation)) visit(row.Bytes(0), observation);
+      });
+  return latest;
+}
+
+v1::JobReport ReadReport(Sql& sql, const std::string& job_id, const ReportOptions& options) {
+  std::vector<v1::Observation> observations;
+  ReadObservations(sql, job_id, 0, [&](std::string_view, v1::Observation& observation) {
+    observations.push_back(std::move(observation));
+  });
+  return BuildReport(job_id, observations, ReadCoverage(sql, job_id), options);
+}
+
+}  // namespace firstfault

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "aggregator/sql/connection.h"
+#include "firstfault/v1/query.pb.h"
+#include "report/build.h"
+
+namespace firstfault {
+
+// What one commit adds to the list of jobs.
+class JobNews {
+ public:
+  void Add(const v1::Observation& observation);
+  void Add(const v1::JobCoverage& coverage);
+  void Add(const v1::Alert& alert);
+
+  void Store(Sql& sql, absl::Time now);
+
+ private:
+  std::map<std::string, v1::JobSummary> jobs_;
+};
+
+// The id under which a job is stored, given that id or a Slurm array task's other one.
+std::optional<std::string> FindJob(Sql& sql, const std::string& name);
+
+// The most recently updated first.
+std::vector<v1::JobSummary> ListJobs(Sql& sql, const std::string& search, std::int64_t limit);
+
+// Visits a job's observations that changed after a commit, and returns the latest such commit.
+std::int64_t ReadObservations(
+    Sql& sql, const std::string& job_id, std::int64_t after_commit,
+    const std::function<void(std::string_view id, v1::Observation&)>& visit);
+
+v1::JobReport ReadReport(Sql& sql, const std::string& job_id, const ReportOptions& options);
+
+}  // namespace firstfault

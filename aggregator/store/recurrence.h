@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "aggregator/sql/connection.h"
+#include "firstfault/v1/query.pb.h"
+
+// What failures have in common across jobs: their sites and their hosts.
+namespace firstfault {
+
+// "Indexing.cu:1515" or an error's kind, for an observation that HasFailure.
+std::string FailureName(const v1::Observation& observation);
+
+void RecordSitesAndHosts(Sql& sql, std::span<const v1::Observation* const> observations,
+                         absl::Time now);
+
+// The sites with the most jobs first.
+std::vector<v1::SiteSummary> ListSites(Sql& sql, std::int64_t limit);
+
+// Every host on which a job failed, without its agents.
+std::vector<v1::HostSummary> ListFailedHosts(Sql& sql);
+
+}  // namespace firstfault

@@ -1,0 +1,108 @@
+#include "aggregator/store/schema.h"
+
+#include <iterator>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+
+namespace firstfault {
+namespace {
+
+// Entry N takes the schema from version N to N + 1. Append only: released entries never change.
+// Times are microseconds since 1970, and `data` is a serialised message.
+constexpr const char* kMigrations[] = {R"(
+  CREATE TABLE firstfault (schema_version BIGINT NOT NULL, last_commit BIGINT NOT NULL,
+    last_alert BIGINT NOT NULL);
+  INSERT INTO firstfault VALUES (0, 0, 0);
+
+  CREATE TABLE jobs (id TEXT PRIMARY KEY, alias TEXT NOT NULL, search TEXT NOT NULL,
+    updated_at BIGINT NOT NULL, data BYTEA NOT NULL);
+  CREATE INDEX jobs_by_alias ON jobs (alias);
+  CREATE INDEX jobs_by_time ON jobs (updated_at);
+
+  CREATE TABLE observations (id TEXT PRIMARY KEY, job_id TEXT NOT NULL,
+    commit_number BIGINT NOT NULL, data BYTEA NOT NULL);
+  CREATE INDEX observations_by_job ON observations (job_id, commit_number);
+
+  CREATE TABLE coverage (id TEXT PRIMARY KEY, job_id TEXT NOT NULL, agent_id TEXT NOT NULL,
+    data BYTEA NOT NULL);
+  CREATE INDEX coverage_by_job ON coverage (job_id);
+
+  CREATE TABLE alerts (number BIGINT PRIMARY KEY, id TEXT NOT NULL UNIQUE, job_id TEXT NOT NULL,
+    observation_id TEXT NOT NULL, data BYTEA NOT NULL);
+  CREATE INDEX alerts_by_job ON alerts (job_id, number);
+
+  CREATE TABLE job_sites (id TEXT PRIMARY KEY, job_id TEXT NOT NULL, file TEXT NOT NULL,
+    line BIGINT NOT NULL, condition TEXT NOT NULL, confirmed BIGINT NOT NULL,
+    seen_at BIGINT NOT NULL);
+  CREATE INDEX job_sites_by_place ON job_sites (job_id, file, line, confirmed);
+
+  CREATE TABLE job_hosts (id TEXT PRIMARY KEY, job_id TEXT NOT NULL, host TEXT NOT NULL,
+    site TEXT NOT NULL);
+  CREATE INDEX job_hosts_by_job ON job_hosts (job_id);
+
+  CREATE TABLE aggregators (id TEXT PRIMARY KEY, heard_since BIGINT NOT NULL);
+  CREATE TABLE agents (id TEXT PRIMARY KEY, host TEXT NOT NULL, version TEXT NOT NULL,
+    last_heard BIGINT NOT NULL, closed BIGINT NOT NULL, aggregator_id TEXT NOT NULL);
+  CREATE VIEW agent_contacts AS
+    SELECT a.id, a.host, a.version, a.closed,
+      CASE WHEN g.heard_since > a.last_heard THEN g.heard_since ELSE a.last_heard END AS last_heard
+    FROM agents a LEFT JOIN aggregators g ON g.id = a.aggregator_id;
+
+  CREATE TABLE destinations (name TEXT PRIMARY KEY, lock_key BIGINT NOT NULL,
+    last_alert BIGINT NOT NULL);
+  CREATE TABLE follow_ups (destination TEXT NOT NULL, id TEXT NOT NULL,
+    first_alert BIGINT NOT NULL, last_alert BIGINT NOT NULL, started_at BIGINT NOT NULL,
+    rounds BIGINT NOT NULL, due_at BIGINT NOT NULL, PRIMARY KEY (destination, id));
+  CREATE INDEX follow_ups_by_time ON follow_ups (destination, due_at);
+)"};
+
+constexpr std::int64_t kSchemaVersion = std::ssize(kMigrations);
+
+void RefuseIfNewer(std::int64_t version) {
+  if (version >= 0 && version <= kSchemaVersion) return;
+  throw SqlError(absl::StrCat("it has schema version ", version, ", newer than this program's ",
+                              kSchemaVersion, "; upgrade firstfault-aggregator"));
+}
+
+std::int64_t KnownVersion(Sql& sql) {
+  if (!sql.HasTable("firstfault")) return 0;
+  const std::int64_t version = sql.SelectInt("SELECT schema_version FROM firstfault");
+  RefuseIfNewer(version);
+  return version;
+}
+
+}  // namespace
+
+void Migrate(Sql& sql) {
+  KnownVersion(sql);
+  sql.Adopt();
+  sql.Write([&] {
+    for (std::int64_t version = KnownVersion(sql); version < kSchemaVersion; ++version) {
+      for (const absl::string_view statement :
+           absl::StrSplit(kMigrations[version], ';', absl::SkipWhitespace())) {
+        sql.Execute(std::string(statement));
+      }
+    }
+    sql.Execute("UPDATE firstfault SET schema_version = ?", {kSchemaVersion});
+  });
+}
+
+Counters ReadCounters(Sql& sql) {
+  Counters counters;
+  sql.Select("SELECT schema_version, last_commit, last_alert FROM firstfault", {},
+             [&](const SqlRow& row) {
+               RefuseIfNewer(row.Int(0));
+               counters = {row.Int(1), row.Int(2)};
+             });
+  return counters;
+}
+
+void WriteCounters(Sql& sql, const Counters& counters) {
+  sql.Execute("UPDATE firstfault SET last_commit = ?, last_alert = ?",
+              {counters.last_commit, counters.last_alert});
+}
+
+void ProveWritable(Sql& sql) { sql.Execute("UPDATE firstfault SET last_commit = last_commit + 1"); }
+
+}  // namespace firstfault
