@@ -104,7 +104,7 @@ class Ptx(CompileTest):
         self.assertEqual(found, {"trap", "globaltimer"})
 
     def test_disable_leaves_only_the_conditions_of_checks(self) -> None:
-        for flags in ([], ["-G"]):
+        for flags in (["-O3"], ["-G"]):
             with self.subTest(flags):
                 ptx = self.ptx("-DFIRSTFAULT_DISABLE", *flags)
                 self.assertEqual(self.failure_paths(ptx), set())
@@ -127,10 +127,10 @@ class Misuse(CompileTest):
             f"__global__ void Case{i}(int x) {{ {use}; }}\n" for i, use in enumerate(self.CASES)
         ]
         source = self.write("misuse.cu", '#include "firstfault/assert.cuh"\n' + "".join(kernels))
-        for flags in ([], ["-DFIRSTFAULT_DISABLE"]):
-            errors = self.output_of(*NVCC, "-ptx", *flags, source, succeeds=False).split("error: ")
+        for flag in ("-UFIRSTFAULT_DISABLE", "-DFIRSTFAULT_DISABLE"):
+            errors = self.output_of(*NVCC, "-ptx", flag, source, succeeds=False).split("error: ")
             for line, (use, explanation) in enumerate(self.CASES.items(), start=2):
-                with self.subTest(use, flags=flags):
+                with self.subTest(use, flag=flag):
                     at_line = [error for error in errors if f"at line {line} of {source}" in error]
                     self.assertIn(explanation, "".join(at_line))
 

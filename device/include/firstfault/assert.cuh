@@ -58,21 +58,21 @@
 
 // Declares FirstfaultCall. A type is C++17's only way to hand strings to a template. Inside it,
 // __func__ would name Get() and `message` could not mention a variable, so both are read outside.
-#define FIRSTFAULT_INTERNAL_DESCRIBE_CALL(text, group, style, message, left, right) \
-  constexpr const char* firstfault_function = __func__;                             \
-  constexpr const char* firstfault_message = message;                               \
-  struct FirstfaultCall {                                                           \
-    FIRSTFAULT_HOST_DEVICE static constexpr ::firstfault::internal::Source Get() {  \
-      return {__FILE__,                                                             \
-              __LINE__,                                                             \
-              firstfault_function,                                                  \
-              text,                                                                 \
-              group,                                                                \
-              ::firstfault::internal::MessageStyle::style,                          \
-              firstfault_message,                                                   \
-              left,                                                                 \
-              right};                                                               \
-    }                                                                               \
+#define FIRSTFAULT_INTERNAL_DESCRIBE_CALL(text, group, style, message, left, right)          \
+  constexpr const char* firstfault_function = __func__; /* NOLINT(*-lambda-function-name) */ \
+  constexpr const char* firstfault_message = message;                                        \
+  struct FirstfaultCall {                                                                    \
+    FIRSTFAULT_HOST_DEVICE static constexpr ::firstfault::internal::Source Get() {           \
+      return {__FILE__,                                                                      \
+              __LINE__,                                                                      \
+              firstfault_function,                                                           \
+              text,                                                                          \
+              group,                                                                         \
+              ::firstfault::internal::MessageStyle::style,                                   \
+              firstfault_message,                                                            \
+              left,                                                                          \
+              right};                                                                        \
+    }                                                                                        \
   }
 
 #define FIRSTFAULT_INTERNAL_REPORT(handler, values) \
