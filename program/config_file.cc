@@ -49,8 +49,8 @@ absl::StatusOr<std::vector<Setting>> ReadConfigFile(const std::string& path,
     if (error.source().begin.line == 0) {
       return absl::NotFoundError("cannot read the config file " + path);
     }
-    return absl::InvalidArgumentError(absl::StrCat(path, ", line ", error.source().begin.line,
-                                                   ": ", std::string(error.description()),
+    return absl::InvalidArgumentError(absl::StrCat(path, ", line ", error.source().begin.line, ": ",
+                                                   std::string(error.description()),
                                                    " (the file is TOML: text goes in quotes)"));
   }
   for (const auto& [key, node] : file) {

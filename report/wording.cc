@@ -14,7 +14,8 @@ std::string Who(const Identity& identity) {
   const bool prefix_adds = !identity.prefix.empty() && identity.prefix != identity.host;
   if (identity.local_rank) {
     // A prefix of one word is the local rank itself.
-    const bool stacked = prefix_adds && place.empty() && identity.prefix.find(' ') != std::string::npos;
+    const bool stacked =
+        prefix_adds && place.empty() && identity.prefix.find(' ') != std::string::npos;
     return fmt::format("local rank {}{}{}", *identity.local_rank, place,
                        stacked ? " (" + identity.prefix + ")" : "");
   }

@@ -1,0 +1,79 @@
+#include "report/alerts.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "report/evidence.h"
+#include "report/meanings.h"
+#include "report/merge.h"
+#include "report/writer.h"
+
+namespace firstfault {
+namespace {
+
+const v1::Finding* FirstFresh(const google::protobuf::RepeatedPtrField<v1::Finding>& findings) {
+  const auto fresh = std::find_if(findings.begin(), findings.end(),
+                                  [](const v1::Finding& found) { return !found.seen().stale(); });
+  return fresh == findings.end() ? nullptr : &*fresh;
+}
+
+const v1::HostError* FirstFreshFailure(const v1::Observation& observation) {
+  for (const v1::HostError& error : observation.errors()) {
+    if (IsFailure(error.kind()) && !error.seen().stale()) return &error;
+  }
+  const bool torn = observation.has_torn() && !observation.torn().seen().stale();
+  return torn ? &observation.torn() : nullptr;
+}
+
+v1::Alert MakeAlert(const v1::Observation& observation, const v1::Finding* finding,
+                    const v1::HostError* error) {
+  WriterFacts writer;
+  writer.Add(observation);
+  const Identity identity = writer.IdentityOf(observation);
+
+  v1::Alert alert;
+  alert.set_id(StreamId(observation.stream()));
+  // The rank whose failure opened a shared stream has the stream's own alert.
+  if (writer.shared() && observation.has_speaker() && !observation.opens_failure()) {
+    alert.set_id(fmt::format("{}-{}", alert.id(), observation.speaker()));
+  }
+  alert.set_job_id(observation.stream().job_id());
+  *alert.mutable_labels() = observation.labels();
+  SetIdentity(identity, alert);
+  if (finding != nullptr) {
+    *alert.mutable_finding() = *finding;
+    SetIdentity(identity, *alert.mutable_finding());
+    Explain(*alert.mutable_finding());
+  } else {
+    *alert.mutable_error() = *error;
+    SetIdentity(identity, *alert.mutable_error());
+  }
+  return alert;
+}
+
+}  // namespace
+
+bool HasFailure(const v1::Observation& observation) {
+  return !observation.asserts().empty() || observation.has_torn() ||
+         std::any_of(observation.errors().begin(), observation.errors().end(),
+                     [](const v1::HostError& error) { return IsFailure(error.kind()); });
+}
+
+std::optional<v1::Alert> FailureAlert(const v1::Observation& observation) {
+  const v1::Finding* finding = FirstFresh(observation.asserts());
+  const v1::HostError* error = FirstFreshFailure(observation);
+  if (finding == nullptr && error == nullptr) return std::nullopt;
+  return MakeAlert(observation, finding, error);
+}
+
+std::optional<v1::Alert> WarningAlert(const v1::Observation& observation) {
+  const v1::Finding* finding = FirstFresh(observation.warnings());
+  if (finding == nullptr) return std::nullopt;
+  v1::Alert alert = MakeAlert(observation, finding, nullptr);
+  alert.set_id(StreamId(observation.stream()) + "-warning");
+  alert.set_warning(true);
+  return alert;
+}
+
+}  // namespace firstfault

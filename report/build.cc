@@ -1,0 +1,133 @@
+#include "report/build.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "report/conclusions.h"
+#include "report/coverage.h"
+#include "report/evidence.h"
+#include "report/gather.h"
+#include "report/groups.h"
+#include "report/order.h"
+
+namespace firstfault {
+namespace {
+
+// A larger claim comes from a damaged line, and would make a list of that many silent ranks.
+constexpr std::uint32_t kLargestWorld = 1 << 22;
+
+std::uint32_t SaturatingSum(std::uint64_t a, std::uint64_t b) {
+  return std::min<std::uint64_t>(a + b, std::numeric_limits<std::uint32_t>::max());
+}
+
+template <class Labels>
+void AddLabels(const Labels& labels, v1::JobReport& report) {
+  for (const auto& [name, value] : labels) {
+    std::string& kept = (*report.mutable_labels())[name];
+    if (value > kept) kept = value;
+  }
+}
+
+void AddTotals(std::span<const v1::Observation> observations,
+               std::span<const v1::AgentCoverage> agents, v1::JobReport& report) {
+  std::uint32_t world_size = 0;
+  std::uint32_t highest_rank = 0;
+  for (const v1::Observation& part : observations) {
+    report.set_torn_lines(SaturatingSum(report.torn_lines(), part.torn_lines()));
+    report.set_lines_left_out(SaturatingSum(report.lines_left_out(), part.lines_left_out()));
+    world_size = std::max(world_size, part.writer().world_size());
+    highest_rank = std::max({highest_rank, part.speaker(), part.writer().rank()});
+    AddLabels(part.labels(), report);
+  }
+  for (const v1::AgentCoverage& agent : agents) {
+    world_size = std::max(world_size, agent.job().world_size());
+    AddLabels(agent.job().labels(), report);
+  }
+  if (world_size > highest_rank && world_size <= kLargestWorld) report.set_world_size(world_size);
+}
+
+// An exception alone may have been caught, so it does not hide an earlier attempt's failure.
+std::uint32_t LatestWithFailure(const ProcessesByAttempt& attempts) {
+  const auto ended = [](const Process& process) {
+    return process.failed() || process.victim() ||
+           (process.other_failure && (process.exit != nullptr || process.other_failure->signal()));
+  };
+  for (auto attempt = attempts.rbegin(); attempt != attempts.rend(); ++attempt) {
+    if (std::ranges::any_of(attempt->second, ended)) return attempt->first;
+  }
+  return attempts.rbegin()->first;
+}
+
+void AddAttempt(std::uint32_t number, std::span<const Process> processes, v1::JobReport& report) {
+  v1::Attempt& attempt = *report.add_attempts();
+  attempt.set_attempt(number);
+  attempt.set_verdict(Verdict(
+      processes, report.has_world_size() ? std::optional(report.world_size()) : std::nullopt));
+  attempt.set_failed_processes(CountFailed(processes));
+  const v1::Sighting* earliest = nullptr;
+  for (const Process& process : processes) {
+    for (const v1::Observation* part : process.observations) {
+      ForEachSighting(*part, [&](const v1::Sighting& seen) {
+        if (earliest == nullptr || RoughTime(seen) < RoughTime(*earliest)) earliest = &seen;
+      });
+    }
+  }
+  if (earliest != nullptr) *attempt.mutable_seen() = *earliest;
+}
+
+template <class Evidence>
+void AppendEarliestFirst(std::vector<Evidence> entries,
+                         google::protobuf::RepeatedPtrField<Evidence>& list) {
+  SortEarliestFirst(entries, [](const Evidence& entry) -> auto& { return entry.seen(); });
+  for (Evidence& entry : entries) list.Add(std::move(entry));
+}
+
+void AddLists(std::span<const Process* const> processes, v1::JobReport& report) {
+  std::vector<v1::Finding> asserts;
+  std::vector<v1::Finding> warnings;
+  std::vector<v1::HostError> errors;
+  std::vector<v1::HostError> others;
+  for (const Process* process : processes) {
+    for (const SiteSightings& site : process->asserts) asserts.push_back(process->Describe(site));
+    for (const SiteSightings& site : process->warnings) warnings.push_back(process->Describe(site));
+    for (const v1::HostError* error : process->errors) errors.push_back(process->Describe(*error));
+    if (process->other_failure) others.push_back(process->Describe(*process->other_failure));
+  }
+  AppendEarliestFirst(std::move(asserts), *report.mutable_asserts());
+  AppendEarliestFirst(std::move(warnings), *report.mutable_warnings());
+  AppendEarliestFirst(std::move(errors), *report.mutable_errors());
+  AppendEarliestFirst(std::move(others), *report.mutable_other_failures());
+}
+
+}  // namespace
+
+v1::JobReport BuildReport(const std::string& job_id, std::span<const v1::Observation> observations,
+                          std::span<const v1::AgentCoverage> agents, const ReportOptions& options) {
+  v1::JobReport report;
+  report.set_job_id(job_id);
+  report.set_verdict(Verdict({}, std::nullopt));
+  *report.mutable_coverage() = SummarizeCoverage(agents, options.now);
+  AddTotals(observations, agents, report);
+
+  const ProcessesByAttempt attempts = GatherProcesses(observations);
+  if (options.attempt || !attempts.empty()) {
+    report.set_attempt(options.attempt ? *options.attempt : LatestWithFailure(attempts));
+  }
+  for (const auto& [number, processes] : attempts) {
+    AddAttempt(number, processes, report);
+    if (options.attempt && number != options.attempt) continue;
+
+    std::vector<const Process*> wanted;
+    for (const Process& process : processes) {
+      if (!options.rank || process.identity.rank == options.rank) wanted.push_back(&process);
+    }
+    if (!options.summary_only) AddLists(wanted, report);
+    if (number != report.attempt()) continue;
+    report.set_verdict(report.attempts().rbegin()->verdict());
+    AddGroups(wanted, report);
+    AddConclusions(attempts, report);
+  }
+  return report;
+}
+
+}  // namespace firstfault

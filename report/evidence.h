@@ -1,0 +1,23 @@
+#pragma once
+
+#include "firstfault/v1/model.pb.h"
+
+namespace firstfault {
+
+// The process itself failed, as opposed to being a victim.
+inline bool IsFailure(v1::ErrorKind kind) {
+  return kind == v1::DEVICE_ASSERT || kind == v1::GPU_FAULT;
+}
+
+// Calls `visit` with the sighting of everything that an observation holds.
+template <class Visit>
+void ForEachSighting(const v1::Observation& observation, Visit visit) {
+  for (const v1::Finding& finding : observation.asserts()) visit(finding.seen());
+  for (const v1::Finding& finding : observation.warnings()) visit(finding.seen());
+  for (const v1::HostError& error : observation.errors()) visit(error.seen());
+  if (observation.has_other_failure()) visit(observation.other_failure().seen());
+  if (observation.has_torn()) visit(observation.torn().seen());
+  if (observation.has_exit()) visit(observation.exit().seen());
+}
+
+}  // namespace firstfault
