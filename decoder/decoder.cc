@@ -1,0 +1,262 @@
+#include "decoder/decoder.h"
+
+#include <cstring>
+
+#include "decoder/text.h"
+
+namespace firstfault {
+namespace {
+
+// A record's literal comes at most this far after the record's start.
+constexpr std::size_t kLongestHead = 20 << 10;
+constexpr std::size_t kLongestSpacer = 96;
+
+// The position after the last newline in text[from, to), or `from`.
+std::size_t LineStart(std::string_view text, std::size_t from, std::size_t to) {
+  const void* newline = memrchr(text.data() + from, '\n', to - from);
+  return newline == nullptr ? from : static_cast<const char*>(newline) - text.data() + 1;
+}
+
+}  // namespace
+
+Decoder::Decoder(std::shared_ptr<const Grammar> grammar, const std::string& file, Path path)
+    : grammar_(std::move(grammar)), path_(path) {
+  cursor_.path = ToField(file);
+}
+
+Decoder::Decoder(std::shared_ptr<const Grammar> grammar, const v1::DecoderState& state)
+    : grammar_(std::move(grammar)),
+      offset_(state.offset()),
+      unfinished_(state.unfinished_line()),
+      long_line_prefix_(state.long_line_prefix()),
+      long_lines_(state.long_lines()) {
+  cursor_.path = state.path();
+  cursor_.line = state.lines();
+  ledger_.Restore(state.ledger());
+  interpreter_.Restore(state.interpreter());
+}
+
+v1::DecoderState Decoder::Save() const {
+  v1::DecoderState state;
+  state.set_path(cursor_.path);
+  state.set_offset(offset_);
+  state.set_lines(cursor_.line);
+  state.set_unfinished_line(unfinished_);
+  state.set_long_line_prefix(long_line_prefix_);
+  state.set_long_lines(long_lines_);
+  ledger_.Save(*state.mutable_ledger());
+  *state.mutable_interpreter() = interpreter_.state();
+  return state;
+}
+
+std::unique_ptr<Decoder> Decoder::Clone() const {
+  auto copy = std::make_unique<Decoder>(grammar_, Save());
+  copy->history_ = history_;
+  copy->cursor_.arrival = cursor_.arrival;
+  return copy;
+}
+
+void Decoder::StartFile(const std::string& file) {
+  cursor_ = {.path = ToField(file), .arrival = cursor_.arrival};
+  offset_ = 0;
+  ledger_.StartFile();
+  interpreter_.StartFile();
+}
+
+std::unique_ptr<Decoder> Decoder::HandOver(const std::string& file) {
+  std::unique_ptr<Decoder> next = Clone();
+  next->StartFile(file);
+  offset_ += std::exchange(unfinished_, {}).size();
+  interpreter_.Restore({});
+  return next;
+}
+
+std::unique_ptr<Decoder> Decoder::Blank() const {
+  auto blank = std::make_unique<Decoder>(grammar_, cursor_.path);
+  blank->cursor_.line = cursor_.line;
+  blank->offset_ = offset_;
+  blank->unfinished_ = unfinished_;
+  blank->history_ = history_;
+  return blank;
+}
+
+void Decoder::Feed(std::string_view bytes, const Arrival& arrival) {
+  cursor_.arrival = arrival;
+  arrived_ = ledger_.WhenIs({});
+  // So a line that is too long never lies within one slice, however the input is cut.
+  for (std::size_t at = 0; at < bytes.size(); at += limits::kLineBytes) {
+    FeedSlice(bytes.substr(at, limits::kLineBytes));
+  }
+}
+
+void Decoder::FeedSlice(std::string_view bytes) {
+  while (!bytes.empty()) {
+    if (unfinished_.empty()) {
+      const std::size_t whole = LineStart(bytes, 0, bytes.size());
+      Scan(bytes.substr(0, whole));
+      bytes.remove_prefix(whole);
+    }
+    const std::string_view room = bytes.substr(0, limits::kLineBytes - unfinished_.size());
+    const std::size_t newline = room.find('\n');
+    const std::string_view taken = newline == kNowhere ? room : room.substr(0, newline + 1);
+    unfinished_ += taken;
+    bytes.remove_prefix(taken.size());
+    if (newline != kNowhere) {
+      const std::uint64_t end = offset_ + unfinished_.size();
+      Scan(unfinished_.insert(0, std::exchange(long_line_prefix_, {})));
+      offset_ = end;
+      unfinished_.clear();
+      if (unfinished_.capacity() > 4096) unfinished_.shrink_to_fit();
+    } else if (unfinished_.size() == limits::kLineBytes) {
+      CutLongLine();
+    }
+  }
+}
+
+// Decodes the first part of a line that is too long to hold, cutting where no record can be.
+void Decoder::CutLongLine() {
+  const std::string_view line = unfinished_;
+  const std::size_t half = line.size() / 2;
+  std::size_t cut = line.rfind('\r');
+  if (cut == kNowhere || cut < half) {
+    const std::size_t hit = grammar_->prefilter.Find(line, half).position;
+    const std::size_t record_end = line.substr(0, hit).rfind(" failed.");
+    cut = record_end != kNowhere && record_end + kLongestHead > hit ? record_end + 8
+                                                                    : hit - kLongestHead;
+    long_lines_ = Saturate(long_lines_ + 1ULL);
+  }
+  const std::string piece = long_line_prefix_ + unfinished_.substr(0, cut) + '\n';
+  if (long_line_prefix_.empty()) {
+    std::string_view rest = line.substr(0, limits::kPrefixBytes);
+    Origin origin;
+    grammar_->prefixes.Strip(rest, origin);
+    long_line_prefix_ = line.substr(0, rest.data() - line.data());
+  }
+  const std::uint64_t end = offset_ + cut;
+  Scan(piece);
+  --cursor_.line;
+  offset_ = end;
+  unfinished_.erase(0, cut);
+}
+
+void Decoder::Finish() {
+  if (!unfinished_.empty()) {
+    const std::uint64_t end = offset_ + unfinished_.size();
+    const std::string line = std::exchange(long_line_prefix_, {}) + std::exchange(unfinished_, {});
+    ++cursor_.line;
+    cursor_.start = offset_;
+    // One short of the finished line's, so that its snapshots win.
+    cursor_.end = offset_ = end;
+    const bool wanted =
+        interpreter_.attentive() || grammar_->prefilter.Find(line, 0).literal != nullptr;
+    if (!wanted || !interpreter_.Read(line).assert_line) history_.Append(line + '\n');
+  }
+  cursor_.end = offset_;
+  interpreter_.Finish();
+}
+
+bool Decoder::HasUnfinishedEvidence() const {
+  if (interpreter_.has_partial_record()) return true;
+  if (!unfinished_.empty() && interpreter_.attentive()) return true;
+  Prefilter::Hit hit = grammar_->prefilter.Find(unfinished_, 0);
+  while (hit.literal != nullptr && hit.literal->text == kRankTag) {
+    hit = grammar_->prefilter.Find(unfinished_, hit.position + 1);
+  }
+  return hit.literal != nullptr;
+}
+
+void Decoder::NoteLastLines() {
+  cursor_.end = offset_;
+  ledger_.NoteLastLines({});
+}
+
+void Decoder::ForgetStaleShapes() {
+  if (std::exchange(shapes_epoch_, ledger_.epoch()) == ledger_.epoch()) return;
+  shapes_.Clear();
+  last_shape_ = nullptr;
+}
+
+bool Decoder::Interpret(std::string_view line, std::uint64_t start) {
+  cursor_.start = start;
+  cursor_.end = start + line.size();
+  const Interpreter::Outcome outcome = interpreter_.Read(line.substr(0, line.size() - 1));
+  ForgetStaleShapes();
+  if (path_ == Path::kFast && outcome.plain) last_shape_ = shapes_.Learn(line, *outcome.plain);
+  return outcome.assert_line;
+}
+
+void Decoder::ScanPlainly(std::string_view text) {
+  while (!text.empty()) {
+    const std::string_view line = text.substr(0, text.find('\n') + 1);
+    ++cursor_.line;
+    const bool wanted = interpreter_.attentive() || grammar_->prefilter.InPlainly(line);
+    if (!wanted || !Interpret(line, offset_)) history_.Append(line);
+    offset_ += line.size();
+    text.remove_prefix(line.size());
+  }
+}
+
+inline bool Decoder::Repeat(const Shape& shape, const Shape::Fields& fields, std::size_t end) {
+  cursor_.end = offset_ + end;
+  return ledger_.Repeat(shape.site(), shape.has_coordinates() ? &fields.coordinates : nullptr,
+                        shape.printed(fields.seconds).value_or(arrived_));
+}
+
+// Counts the run of lines at `at` that are like the last assert line. Returns where it ends.
+std::size_t Decoder::CountRepeats(std::string_view text, std::size_t at) {
+  const Shape& shape = *last_shape_;
+  Shape::Fields fields;
+  while (true) {
+    const bool spaced = !spacer_.empty() && text.substr(at).starts_with(spacer_);
+    const std::size_t start = spaced ? at + spacer_.size() : at;
+    const std::size_t length = shape.Match(text.substr(start), fields);
+    if (length == 0 || !Repeat(shape, fields, start + length)) return at;
+    if (spaced) history_.Append(spacer_);
+    cursor_.line += spaced ? 2 : 1;
+    at = start + length;
+  }
+}
+
+// `text` is whole lines.
+void Decoder::Scan(std::string_view text) {
+  if (path_ == Path::kPlain) return ScanPlainly(text);
+  ForgetStaleShapes();
+  // Lines before `quiet` are dealt with. Those from it to `at` are counted, and not yet in history.
+  std::size_t quiet = 0;
+  std::size_t at = 0;
+  while (at < text.size()) {
+    const bool attentive = interpreter_.attentive();
+    if (last_shape_ != nullptr && !attentive && quiet == at) quiet = at = CountRepeats(text, at);
+
+    Prefilter::Hit hit{at, 0, nullptr};
+    if (!attentive) hit = grammar_->prefilter.Find(text, at);
+    cursor_.line += hit.newlines;
+    if (hit.position == text.size()) break;
+    const std::size_t start = LineStart(text, quiet, hit.position);
+    if (!attentive && hit.literal->text == kRankTag &&
+        shapes_.RankSeenBefore(text.substr(start), hit.position - start)) {
+      at = hit.position + 1;
+      continue;
+    }
+
+    const std::string_view passed = text.substr(quiet, start - quiet);
+    const std::string_view line = text.substr(start, text.find('\n', hit.position) + 1 - start);
+    history_.Append(passed);
+    ++cursor_.line;
+    quiet = at = start + line.size();
+    Shape::Fields fields;
+    const Shape* shape = attentive ? nullptr : shapes_.Find(line, fields);
+    if (shape != nullptr && Repeat(*shape, fields, at)) {
+      last_shape_ = shape;
+      const bool one_short_line =
+          passed.size() <= kLongestSpacer && passed.find('\n') + 1 == passed.size();
+      if (one_short_line && !Contains(passed, kRankTag)) spacer_ = passed;
+    } else if (!Interpret(line, offset_ + start)) {
+      history_.Append(line);
+    }
+  }
+  history_.Append(text.substr(quiet));
+  offset_ += text.size();
+}
+
+}  // namespace firstfault

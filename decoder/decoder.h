@@ -1,0 +1,112 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "decoder/cursor.h"
+#include "decoder/grammar.h"
+#include "decoder/history.h"
+#include "decoder/interpreter.h"
+#include "decoder/ledger.h"
+#include "decoder/shapes.h"
+#include "firstfault/v1/state.pb.h"
+
+namespace firstfault {
+
+// Turns the bytes of one file, across its rotations, into observations. It does no I/O, has no
+// clock, and is used on one thread.
+//
+//   Decoder decoder(grammar, "train.log");
+//   while (...) decoder.Feed(bytes, {});
+//   decoder.Finish();
+//   for (v1::Observation& observation : decoder.TakeChanges()) ...
+//
+// The observations know only what the text says. The caller adds the job, run, log and source.
+class Decoder {
+ public:
+  enum class Path : std::uint8_t {
+    kFast,
+    // No vectors and no remembered shapes. Tests hold the fast path to its answers.
+    kPlain,
+  };
+
+  Decoder(std::shared_ptr<const Grammar> grammar, const std::string& file, Path path = Path::kFast);
+  Decoder(std::shared_ptr<const Grammar> grammar, const v1::DecoderState& state);
+  Decoder(const Decoder&) = delete;
+  Decoder& operator=(const Decoder&) = delete;
+
+  // `bytes` may stop anywhere: how the input is cut never changes the result.
+  void Feed(std::string_view bytes, const Arrival& arrival);
+  // Decodes a last line that has no newline.
+  void Finish();
+
+  // Whole snapshots of the observations that changed since the last call.
+  std::vector<v1::Observation> TakeChanges() { return ledger_.TakeChanges(); }
+
+  // Goes on in the next file of a rotation. Call TakeChanges first.
+  void StartFile(const std::string& file);
+
+  // Splits off a decoder for the next file, which takes over any unfinished line. This one stays
+  // for a writer that has not yet moved on.
+  std::unique_ptr<Decoder> HandOver(const std::string& file);
+  // A decoder at the same place in the file that has seen nothing.
+  std::unique_ptr<Decoder> Blank() const;
+
+  // Whether Finish might find something.
+  bool HasUnfinishedEvidence() const;
+  // A copy that can be finished while this one waits for the rest of its line. Whatever this one
+  // later makes of the whole line supersedes the copy's snapshots.
+  std::unique_ptr<Decoder> Clone() const;
+
+  // Keeps the last lines, as context for a failure in the other file of a pair.
+  void NoteLastLines();
+  void FollowRestarts(const Decoder& other) { ledger_.FollowRestarts(other.ledger_); }
+
+  // The lines kept for context are not saved, and may be dropped to spare memory. Before the next
+  // Feed, give back up to limits::kHistoryBytes of the text before the unfinished bytes.
+  void ForgetHistory() { history_.Reset("", false); }
+  void RecallHistory(std::string_view text) { history_.Reset(text, text.size() < offset_); }
+
+  std::size_t unfinished_bytes() const { return unfinished_.size(); }
+  std::uint32_t long_lines() const { return long_lines_; }
+  const Ledger& ledger() const { return ledger_; }
+
+  v1::DecoderState Save() const;
+
+ private:
+  void FeedSlice(std::string_view bytes);
+  void CutLongLine();
+  void Scan(std::string_view text);
+  void ScanPlainly(std::string_view text);
+  std::size_t CountRepeats(std::string_view text, std::size_t at);
+  bool Repeat(const Shape& shape, const Shape::Fields& fields, std::size_t end);
+  // `line` ends with its newline. Returns whether it was an assert line.
+  bool Interpret(std::string_view line, std::uint64_t start);
+  void ForgetStaleShapes();
+
+  std::shared_ptr<const Grammar> grammar_;
+  Path path_ = Path::kFast;
+  Cursor cursor_;
+  History history_;
+  Ledger ledger_{*grammar_, cursor_, history_};
+  Interpreter interpreter_{*grammar_, cursor_, history_, ledger_};
+
+  // Of this file, before `unfinished_`.
+  std::uint64_t offset_ = 0;
+  std::string unfinished_;
+  std::string long_line_prefix_;
+  std::uint32_t long_lines_ = 0;
+
+  Shapes shapes_;
+  const Shape* last_shape_ = nullptr;
+  // The short quiet line, if any, that last came between two assert lines.
+  std::string spacer_;
+  std::uint64_t shapes_epoch_ = 0;
+  Ledger::When arrived_;
+};
+
+}  // namespace firstfault

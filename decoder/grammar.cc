@@ -1,0 +1,33 @@
+#include "decoder/grammar.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "decoder/envelope.h"
+#include "decoder/host_lines.h"
+#include "decoder/interpreter.h"
+
+namespace firstfault {
+
+absl::StatusOr<std::shared_ptr<const Grammar>> Grammar::Create(const GrammarOptions& options) {
+  absl::StatusOr<Dialects> dialects = Dialects::Create(options.dialects);
+  if (!dialects.ok()) return dialects.status();
+  absl::StatusOr<Prefixes> prefixes = Prefixes::Create(options.line_prefixes);
+  if (!prefixes.ok()) return prefixes.status();
+
+  std::vector<Literal> literals = {{std::string(kRankTag)}};
+  for (const auto& more :
+       {dialects->literals(), HostLineLiterals(), EnvelopeLiterals(), Interpreter::Literals()}) {
+    literals.insert(literals.end(), more.begin(), more.end());
+  }
+  const auto key = [](const Literal& literal) {
+    return std::tie(literal.text, literal.ignore_case);
+  };
+  std::ranges::sort(literals, {}, key);
+  literals.erase(std::ranges::unique(literals, {}, key).begin(), literals.end());
+  return std::make_shared<const Grammar>(Grammar{*std::move(dialects), *std::move(prefixes),
+                                                 Prefilter(std::move(literals)),
+                                                 !options.no_context});
+}
+
+}  // namespace firstfault

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+
+// docs/guarantees.md states these limits, and what happens past each.
+namespace firstfault::limits {
+
+inline constexpr std::size_t kLineBytes = 128 << 10;
+inline constexpr std::size_t kFunctionBytes = 16 << 10;
+// A file name, condition or message.
+inline constexpr std::size_t kFieldBytes = 4 << 10;
+inline constexpr std::size_t kErrorBytes = 1 << 10;
+inline constexpr std::size_t kPrefixBytes = 256;
+inline constexpr int kLaterMessages = 3;
+
+inline constexpr std::size_t kHistoryBytes = 32 << 10;
+inline constexpr std::size_t kContextLines = 3;
+inline constexpr std::size_t kContextLineBytes = 300;
+
+inline constexpr std::size_t kSitesPerProcess = 256;
+inline constexpr std::size_t kSiteBytesPerProcess = 512 << 10;
+inline constexpr std::size_t kSiteBytesPerLog = 24 << 20;
+inline constexpr std::size_t kStreamsPerLog = 1 << 17;
+// Each word tracks up to 64 neighbouring threads.
+inline constexpr std::size_t kThreadWordsPerLog = 1 << 19;
+
+}  // namespace firstfault::limits

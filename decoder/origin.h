@@ -1,0 +1,48 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "absl/time/time.h"
+
+namespace firstfault {
+
+// Who may label a line, outermost first.
+enum class Layer : std::uint8_t {
+  kPod,
+  kHost,
+  kTask,
+  kActor,
+  kMpi,
+  // torchrun's --tee, which is inside the launcher.
+  kTee,
+  // Added inside Python, so missing from the same process's assert lines.
+  kEngine,
+  // Prefixes that name no writer, such as times.
+  kNone,
+};
+
+// What a line's prefixes say.
+struct Origin {
+  // Each layer's label, as it stands in the line.
+  std::array<std::string, static_cast<int>(Layer::kNone)> labels;
+  // A launcher's statement about the whole stream.
+  std::optional<std::uint32_t> rank;
+  std::optional<std::uint32_t> local_rank;
+  std::string host;
+  // The rank that the process itself put on this line.
+  std::optional<std::uint32_t> speaker;
+  std::optional<absl::Time> time;
+  bool zone_unknown = false;
+
+  const std::string& label(Layer layer) const { return labels[static_cast<int>(layer)]; }
+
+  // The labels of the layers before `end`. Stream keys hold it, so its form never changes.
+  std::string Key(Layer end) const;
+  std::string LauncherKey() const { return Key(Layer::kTee); }
+  std::string StreamKey() const { return Key(Layer::kEngine); }
+};
+
+}  // namespace firstfault

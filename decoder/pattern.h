@@ -1,0 +1,49 @@
+#pragma once
+
+#include <re2/re2.h>
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace firstfault {
+
+// An RE2 pattern over bytes, since logs need not be UTF-8, whose groups are read by name.
+class Pattern {
+ public:
+  static constexpr int kMaxGroups = 15;
+
+  class Match {
+   public:
+    std::string_view whole() const { return {groups_[0].data(), groups_[0].size()}; }
+    // Empty if the pattern has no such group, or the group took no part.
+    std::optional<std::string_view> Text(const char* name) const;
+    std::optional<std::uint32_t> Number(const char* name) const;
+
+   private:
+    friend class Pattern;
+    const RE2* regex_ = nullptr;
+    std::array<re2::StringPiece, kMaxGroups + 1> groups_;
+  };
+
+  explicit Pattern(std::string_view pattern);
+
+  // Empty if the pattern is usable.
+  std::string error() const;
+  const RE2& regex() const { return *regex_; }
+
+  bool In(std::string_view text) const;
+  bool Starts(std::string_view text) const;
+  std::optional<Match> Find(std::string_view text) const { return Run(text, RE2::UNANCHORED); }
+  std::optional<Match> AtStart(std::string_view text) const { return Run(text, RE2::ANCHOR_START); }
+
+ private:
+  std::optional<Match> Run(std::string_view text, RE2::Anchor anchor) const;
+
+  std::unique_ptr<RE2> regex_;
+};
+
+}  // namespace firstfault

@@ -1,0 +1,103 @@
+#include "decoder/site_text.h"
+
+#include <charconv>
+#include <tuple>
+
+#include "decoder/pattern.h"
+#include "decoder/text.h"
+
+namespace firstfault {
+namespace {
+
+bool IsRooted(std::string_view file) {
+  const bool drive = file.size() > 2 && file[1] == ':' && (file[2] == '\\' || file[2] == '/');
+  return drive || file.starts_with('/') || file.starts_with("./") || file.starts_with("../");
+}
+
+bool HasFolder(std::string_view file) { return file.find_first_of("/\\") != kNowhere; }
+
+// "loss=2.31/src/k.cu" and "done.../aten/k.cu" have no space before their path.
+std::string_view WithoutGluedText(std::string_view word) {
+  static const Pattern kGlued(
+      R"((?P<junk>[^/\\]*?)(?:\.\./|[A-Z]:\\)|)"
+      R"((?P<ended>[^/\\]*(?:[\x80-\xff\])%,;:!?'"|>]|=[\d.e+-]+|\.\.\.)|[\d.e+-]*\d\.?|\d+/\d+)/)");
+  if (IsRooted(word)) return word;
+  const auto glued = kGlued.AtStart(word);
+  if (!glued) return word;
+  return word.substr(glued->Text("junk").value_or(glued->Text("ended").value_or("")).size());
+}
+
+}  // namespace
+
+std::string_view TrailingFile(std::string_view text) {
+  constexpr std::string_view kTag = "[CUDA_KERNEL_ASSERT] ";
+  if (const std::size_t tag = text.rfind(kTag); tag != kNowhere) {
+    // A second path after a function means that the tag began another writer's line.
+    if (!Contains(text.substr(tag), ": ")) return text.substr(tag + kTag.size());
+  }
+  text = AfterProgressBar(text);
+  // Python's "<frozen importlib._bootstrap_external>".
+  if (text.ends_with('>') && Contains(text, "<")) return text.substr(text.rfind('<'));
+  if (constexpr std::string_view kTaichi = "Taichi JIT"; text.ends_with(kTaichi)) {
+    return text.substr(text.size() - kTaichi.size());
+  }
+
+  const std::size_t last_word = text.find_last_of(" \t") + 1;
+  const std::string_view word = WithoutGluedText(text.substr(last_word));
+  if (IsRooted(word) || !HasFolder(word)) return word;
+  // "/home/a b/k.cu" and "C:\Program Files\k.cu" have spaces in them.
+  for (std::size_t space = last_word; space > 1;) {
+    const std::size_t start = text.find_last_of(" \t", space - 2) + 1;
+    const std::string_view earlier = text.substr(start, space - 1 - start);
+    if (Contains(earlier, ".") && !IsRooted(earlier)) break;
+    if (IsRooted(earlier) && earlier.size() > 1 && !earlier.ends_with(':'))
+      return text.substr(start);
+    space = start;
+  }
+  return word;
+}
+
+std::optional<SiteText> SplitSite(std::string_view head) {
+  // No function signature holds ":12: ", so the last one ends the file name.
+  for (std::size_t colon = head.rfind(':'); colon != kNowhere;
+       colon = colon == 0 ? kNowhere : head.rfind(':', colon - 1)) {
+    SiteText site;
+    const auto [after, error] =
+        std::from_chars(&head[colon] + 1, head.data() + head.size(), site.line);
+    std::string_view rest = head.substr(after - head.data());
+    if (error != std::errc() ||
+        (!rest.starts_with(": ") && Trim(rest) != ":" && Trim(rest) != ",")) {
+      continue;
+    }
+    rest = Trim(rest.substr(1));
+    if (!rest.empty() && !rest.ends_with(':')) return std::nullopt;
+    if (!rest.empty()) site.function = rest.substr(0, rest.size() - 1);
+    site.file = TrailingFile(head.substr(0, colon));
+    site.before = head.substr(0, colon - site.file.size());
+
+    static const Pattern kTwoFiles(R"(:\d+$|\.(?:cuh?|hip)[^/\\]*\.(?:cuh?|hip)$|\.cuh?\.?\./)");
+    static const Pattern kTwoFunctions(R"(block: \[|Assertion|\.(?:cuh?|hip)$)");
+    const bool lost_file = site.file.empty() && site.line != 0;
+    if (lost_file || kTwoFiles.In(site.file) || kTwoFunctions.In(site.function.value_or(""))) break;
+    return site;
+  }
+  return std::nullopt;
+}
+
+bool HasSourceExtension(std::string_view file) {
+  static const Pattern kExtension(R"(\.(?:cuh?|hip|h|hpp|hh|cc|cpp|cxx|inl)$)");
+  return kExtension.In(file);
+}
+
+bool SameFile(std::string_view a, std::string_view b) {
+  if (a.size() > b.size()) std::swap(a, b);
+  return a == b || (HasFolder(a) && b.ends_with(a));
+}
+
+bool IsBetterName(std::string_view a, std::string_view b) {
+  // A cut leaves a root only by chance, and glued text almost never has one.
+  if (IsRooted(a) != IsRooted(b)) return IsRooted(a);
+  return IsRooted(a) ? a.size() > b.size() : a.size() < b.size();
+}
+
+}  // namespace firstfault

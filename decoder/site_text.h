@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+// Finds a site in text that may have a progress bar or other output glued to its front.
+namespace firstfault {
+
+struct SiteText {
+  std::string_view before;
+  std::string_view file;
+  std::uint32_t line = 0;
+  std::optional<std::string_view> function;
+};
+
+// `head` ends with "FILE:LINE: FUNCTION: ", "FILE:LINE: " or "FILE:LINE, ". Empty if it does not,
+// or if two writers' sites are mixed in it.
+std::optional<SiteText> SplitSite(std::string_view head);
+
+// The file name with which `text` ends.
+std::string_view TrailingFile(std::string_view text);
+
+bool HasSourceExtension(std::string_view file);
+
+// Whether one name is the other with its start cut off, or with other text glued to it.
+bool SameFile(std::string_view a, std::string_view b);
+
+// Of two names for the same file, whether `a` is the less damaged.
+bool IsBetterName(std::string_view a, std::string_view b);
+
+}  // namespace firstfault
