@@ -1,0 +1,161 @@
+#include "agent/agent.h"
+
+#include <fmt/core.h>
+#include <spdlog/spdlog.h>
+#include <xxhash.h>
+
+#include <atomic>
+#include <filesystem>
+#include <thread>
+
+#include "absl/strings/str_join.h"
+#include "absl/time/clock.h"
+#include "agent/state_store.h"
+#include "agent/uplink.h"
+#include "decoder/text.h"
+#include "program/process.h"
+
+namespace firstfault {
+namespace {
+
+// Reading again what was read since the last save is harmless, so plain progress can wait.
+constexpr absl::Duration kSaveProgressAfter = absl::Seconds(10);
+constexpr absl::Duration kSaveResultsAfter = absl::Milliseconds(500);
+// The longest that a save may hold up an alert.
+constexpr absl::Duration kQuickSave = absl::Milliseconds(2);
+// Together within the two seconds that a stop may take.
+constexpr absl::Duration kLastRead = absl::Milliseconds(500);
+constexpr absl::Duration kLastSend = absl::Milliseconds(900);
+
+std::string Canonical(const std::string& path) {
+  std::error_code error;
+  return std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error).string();
+}
+
+// Saves positions together with the results that they produced and that are not yet acknowledged.
+class Checkpoints {
+ public:
+  Checkpoints(StateStore& store, Tailer& tailer, const Outbox& outbox)
+      : store_(store), tailer_(tailer), outbox_(outbox) {}
+
+  // A key that was sent but not saved might come out differently after a crash, if its file were
+  // rotated meanwhile. So a new key is saved first, where that is quick.
+  void BeforeDelivery(absl::Time now) {
+    if (tailer_.keys_changed() && cost_ < kQuickSave && now >= rested_at_) Save();
+    if (tailer_.keys_changed()) due_ = std::min(due_, now + 10 * kQuickSave);
+    if (tailer_.has_results()) due_ = std::min(due_, now + kSaveResultsAfter);
+    if (tailer_.advanced()) due_ = std::min(due_, now + kSaveProgressAfter);
+  }
+
+  // Returns when it next wants to save.
+  absl::Time AfterDelivery(absl::Time now) {
+    if (now >= std::max(due_, rested_at_)) Save();
+    return std::max(due_, rested_at_);
+  }
+
+  void Save() {
+    const absl::Time start = absl::Now();
+    v1::Checkpoint state;
+    tailer_.Save(state);
+    for (v1::Observation& observation : outbox_.Unacknowledged())
+      *state.add_outbox() = std::move(observation);
+    const bool saved = store_.Save(std::move(state));
+    const absl::Time end = absl::Now();
+    cost_ = end - start;
+    // A large state takes a twentieth of the time at most.
+    rested_at_ = cost_ < kQuickSave ? end : end + std::min(20 * cost_, kSaveProgressAfter);
+    due_ = saved ? absl::InfiniteFuture() : end + absl::Seconds(1);
+  }
+
+ private:
+  StateStore& store_;
+  Tailer& tailer_;
+  const Outbox& outbox_;
+  absl::Time due_ = absl::InfiniteFuture();
+  absl::Time rested_at_ = absl::InfinitePast();
+  absl::Duration cost_;
+};
+
+// A path with fields is both a place to look and a pattern to read.
+void SplitPathPatterns(AgentOptions& options) {
+  std::vector<std::string>& paths = options.tailer.finder.paths;
+  std::vector<std::string>& patterns = options.logs.naming.path_patterns;
+  if (paths.empty()) paths = patterns;
+  for (std::string& path : paths) {
+    if (GlobOf(path) != path) patterns.push_back(std::exchange(path, GlobOf(path)));
+  }
+}
+
+void Serve(Tailer& tailer, Outbox& outbox, const Uplink& uplink, Checkpoints& checkpoints) {
+  std::atomic<bool> stop = false;
+  const std::jthread signals([&] {
+    WaitForStopSignal();
+    stop = true;
+    tailer.Wake();
+  });
+  for (std::uint64_t connections = 1; !stop;) {
+    // The aggregator that answers now may have another database.
+    if (uplink.connections() > connections) {
+      connections = uplink.connections();
+      tailer.RepeatCoverage();
+    }
+    const absl::Time now = absl::Now();
+    const absl::Time next_step = tailer.Step(now);
+    checkpoints.BeforeDelivery(now);
+    tailer.Deliver(outbox);
+    const absl::Time next_save = checkpoints.AfterDelivery(now);
+    tailer.Wait(std::min(next_step, next_save) - absl::Now());
+  }
+}
+
+}  // namespace
+
+absl::Status RunAgent(AgentOptions options) {
+  BlockStopSignals();
+  SplitPathPatterns(options);
+  FinderOptions& finder = options.tailer.finder;
+  if (finder.paths.empty() && finder.job_files.empty()) {
+    return absl::InvalidArgumentError("name a file, folder or glob to follow (see --help)");
+  }
+  const auto grammar = Grammar::Create(options.logs.grammar);
+  if (!grammar.ok()) return grammar.status();
+  absl::StatusOr<Naming> naming = Naming::Create(options.logs.naming, JobFromEnvironment());
+  if (!naming.ok()) return naming.status();
+  absl::StatusOr<Client> client = Client::Create(options.client);
+  if (!client.ok()) return client.status();
+  const absl::StatusOr<std::unique_ptr<StateStore>> store = StateStore::Open(options.state_dir);
+  if (!store.ok()) return store.status();
+
+  const std::string state_dir = Canonical(options.state_dir);
+  const std::string host = options.tailer.host = ToField(options.tailer.host, limits::kPrefixBytes);
+  finder.ignored = {state_dir, Canonical("/proc/self/fd/2")};
+  options.tailer.open_files = RaiseDescriptorLimit() / 2;
+  const std::string watched =
+      finder.paths.empty() ? finder.job_files : absl::StrJoin(finder.paths, ", ");
+
+  Outbox outbox;
+  Tailer tailer(std::move(options.tailer), *std::move(naming), *grammar);
+  {
+    const v1::Checkpoint saved = (*store)->TakeLoaded();
+    tailer.Restore(saved, absl::Now());
+    outbox.Observe({saved.outbox().begin(), saved.outbox().end()});
+  }
+  const std::string id =
+      fmt::format("{}/{:08x}", host, XXH32(state_dir.data(), state_dir.size(), 0));
+  Uplink uplink(*std::move(client), {id, host}, outbox);
+  Checkpoints checkpoints(**store, tailer, outbox);
+  tailer.Step(absl::Now());
+  spdlog::info("watching {}", watched);
+  Serve(tailer, outbox, uplink, checkpoints);
+
+  tailer.CatchUp(outbox, absl::Now() + kLastRead);
+  checkpoints.Save();
+  if (uplink.Stop(kLastSend)) {
+    checkpoints.Save();
+  } else if (!outbox.Unacknowledged().empty()) {
+    spdlog::warn("stopping with findings unsent; the next start sends them");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace firstfault

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "absl/status/status.h"
+#include "agent/log_flags.h"
+#include "agent/tailer.h"
+#include "rpc/client.h"
+
+namespace firstfault {
+
+struct AgentOptions {
+  LogFlags logs;
+  TailerOptions tailer;
+  ClientOptions client;
+  std::string state_dir;
+};
+
+// Tails and sends until SIGINT or SIGTERM.
+absl::Status RunAgent(AgentOptions options);
+
+}  // namespace firstfault

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+// What a file's name alone says about it.
+namespace firstfault {
+
+// False for checkpoints, data, source code and the like, which are not read from a folder.
+bool LooksLikeLog(std::string_view name);
+
+// "train.log" for "train.log.1", "train.log-20250304" and "0.log.20250304-100000.gz".
+std::optional<std::string> RotatedFrom(std::string_view path);
+
+// Orders the rotations of one file.
+bool RotatedEarlier(std::string_view a, std::string_view b);
+
+// One of a stdout and stderr pair, judging by its name.
+struct PairMember {
+  std::string log;
+  std::string partner;
+  bool is_stderr;
+};
+std::optional<PairMember> AsPairMember(std::string_view path);
+
+std::string_view BaseName(std::string_view path);
+std::string FolderOf(std::string_view path);
+std::string JoinPath(std::string_view folder, std::string_view name);
+
+}  // namespace firstfault

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <csignal>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+
+namespace firstfault {
+
+// The wrapped job. It stays in our process group, so the terminal's keys and stdin reach it as if
+// we were not there.
+class Child {
+ public:
+  // Holds back the signals that Wait passes on. Construct it before any thread starts.
+  Child();
+
+  // NotFound if there is no such program.
+  absl::Status Start(const std::vector<std::string>& command, int out, int err);
+
+  // Returns the job's wait status. `resized` is called when the terminal changes its size.
+  int Wait(const std::function<void()>& resized);
+
+  // Signals every process below this one. Safe on any thread.
+  static void SignalAll(int signal);
+
+  // Ends this process the way that the job ended.
+  [[noreturn]] static void ExitLike(int wait_status);
+
+ private:
+  sigset_t handled_;
+  sigset_t original_mask_;
+  pid_t pid_ = 0;
+};
+
+}  // namespace firstfault

@@ -1,0 +1,13 @@
+#include "cli/decode_command.h"
+#include "cli/query_commands.h"
+#include "cli/run_command.h"
+#include "program/command.h"
+
+int main(int argc, char** argv) {
+  firstfault::Command program(
+      "firstfault", "Says which rank of a GPU job failed first, where, and with what values.");
+  firstfault::AddDecodeCommand(program);
+  firstfault::AddRunCommand(program);
+  firstfault::AddQueryCommands(program);
+  return program.Run(argc, argv);
+}
