@@ -27,3 +27,8 @@ target_link_libraries(firstfault_aggregator
 
 add_executable(firstfault-aggregator main.cc)
 target_link_libraries(firstfault-aggregator PRIVATE firstfault_aggregator)
+# glibc's allocator takes a third of the time of a large report. The sanitizers bring their own.
+if(NOT "${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_RELEASE}" MATCHES "-fsanitize")
+  pkg_check_modules(jemalloc REQUIRED IMPORTED_TARGET jemalloc)
+  target_link_libraries(firstfault-aggregator PRIVATE PkgConfig::jemalloc)
+endif()

@@ -22,7 +22,8 @@
 namespace firstfault {
 namespace {
 
-constexpr absl::Duration kDrainFor = absl::Milliseconds(1500);
+// Of the two seconds that a stop may take, closing 12,500 sockets needs over half of one.
+constexpr absl::Duration kDrainFor = absl::Seconds(1);
 constexpr absl::Duration kPublishReadinessEvery = absl::Milliseconds(250);
 
 // What the flags mean, once all are known to be valid.

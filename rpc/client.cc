@@ -43,7 +43,7 @@ void AddClientFlags(Command& command, ClientOptions* options) {
 }
 
 absl::StatusOr<Client> Client::Create(const ClientOptions& options) {
-  CaptureGrpcLog();
+  PrepareGrpc();
   Client client;
   for (const std::string& list : options.addresses) {
     for (const absl::string_view text : absl::StrSplit(list, ',')) {

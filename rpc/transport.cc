@@ -4,9 +4,14 @@
 #include <grpc/support/log.h>
 #include <spdlog/spdlog.h>
 
+#include "absl/synchronization/mutex.h"
+
 namespace firstfault {
 
-void CaptureGrpcLog() {
+void PrepareGrpc() {
+  // Debian builds Abseil with this on, and it makes every lock slower as connections add up.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+
   // gRPC's threads may log while the process exits, so this reference is never released.
   static const auto* const logger = new std::shared_ptr(spdlog::default_logger());
   gpr_set_log_function(

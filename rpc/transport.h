@@ -11,7 +11,8 @@ inline constexpr int kMaxMessageBytes = 16 << 20;
 inline constexpr int kKeepaliveMs = 15'000;
 inline constexpr int kKeepaliveTimeoutMs = 15'000;
 
-// gRPC and Protobuf write their own lines to stderr. This moves them to our debug level.
-void CaptureGrpcLog();
+// Call it before using gRPC. It moves gRPC's and Protobuf's own lines from stderr to our debug
+// level.
+void PrepareGrpc();
 
 }  // namespace firstfault

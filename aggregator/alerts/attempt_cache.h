@@ -13,8 +13,8 @@ namespace firstfault {
 // the jobs that are failing now, and reads only what has changed. Safe to share between threads.
 class AttemptCache {
  public:
-  // Sets each alert's attempt. Every alert up to `last_alert` is committed.
-  void Number(Sql& sql, std::span<StoredAlert> alerts, std::int64_t last_alert);
+  // Sets each alert's attempt. In a burst it may wait a little, to number more at once.
+  void Number(Sql& sql, std::span<StoredAlert> alerts);
 
   void ForgetIdleJobs();
 

@@ -67,7 +67,7 @@ AlertFeed::AlertFeed(const Database& database, AlertStyle style)
 
 AlertPage AlertFeed::Read(Sql& sql, const AlertRange& range) {
   AlertPage page = ReadAlerts(sql, range);
-  attempts_.Number(sql, page.alerts, range.last);
+  attempts_.Number(sql, page.alerts);
   for (StoredAlert& stored : page.alerts) style_.Apply(stored.alert);
   return page;
 }

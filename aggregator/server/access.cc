@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <openssl/crypto.h>
+#include <openssl/pem.h>
 
 #include <algorithm>
 
@@ -44,6 +45,34 @@ absl::Status CheckFlags(const AccessOptions& options, const Address& grpc, const
   return absl::OkStatus();
 }
 
+// The first object of its kind in the text, or null.
+template <class T>
+std::unique_ptr<T, void (*)(T*)> ParsePem(const std::string& text,
+                                          T* (*read)(BIO*, T**, pem_password_cb*, void*),
+                                          void (*release)(T*)) {
+  const std::unique_ptr<BIO, decltype(&BIO_free)> input(
+      BIO_new_mem_buf(text.data(), static_cast<int>(text.size())), BIO_free);
+  // OpenSSL would ask the terminal for the passphrase of an encrypted key.
+  const auto no_passphrase = [](char*, int, int, void*) { return -1; };
+  return {read(input.get(), nullptr, no_passphrase, nullptr), release};
+}
+
+// With files that are of no use, gRPC would start all the same, and refuse everyone.
+absl::Status CheckTls(const TlsFiles& tls) {
+  if (tls.certificate.empty()) return absl::OkStatus();
+  const auto certificate = ParsePem(tls.certificate, PEM_read_bio_X509, X509_free);
+  const auto key = ParsePem(tls.key, PEM_read_bio_PrivateKey, EVP_PKEY_free);
+  if (!certificate || !key || X509_check_private_key(certificate.get(), key.get()) != 1) {
+    return absl::FailedPreconditionError(
+        "--tls-cert and --tls-key are not a certificate and its key, unencrypted");
+  }
+  if (!tls.client_authorities.empty() &&
+      !ParsePem(tls.client_authorities, PEM_read_bio_X509, X509_free)) {
+    return absl::FailedPreconditionError("--tls-client-ca holds no valid certificate");
+  }
+  return absl::OkStatus();
+}
+
 template <class T>
 absl::Status Assign(absl::StatusOr<T> read, T& target) {
   if (!read.ok()) return read.status();
@@ -59,6 +88,7 @@ absl::StatusOr<Access> Access::Create(const AccessOptions& options, const Addres
   access.options_ = options;
   absl::Status status = CheckFlags(options, grpc, http);
   if (status.ok()) status = access.ReadFiles();
+  if (status.ok()) status = CheckTls(access.tls_);
   if (!status.ok()) return status;
   access.refused_ = &metrics.Counter("refused_requests_total", "Requests without a valid token.");
   return access;

@@ -62,7 +62,7 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(std::unique_ptr<Li
                                                               const Access& access,
                                                               Committer& committer,
                                                               Queries& queries, Metrics& metrics) {
-  CaptureGrpcLog();
+  PrepareGrpc();
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;

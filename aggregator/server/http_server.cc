@@ -64,8 +64,7 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Bind(const Address& addr
                                        : std::make_unique<httplib::SSLServer>(
                                              files.tls_cert.c_str(), files.tls_key.c_str());
   if (!server->is_valid()) {
-    return absl::FailedPreconditionError("--tls-cert " + files.tls_cert + " and --tls-key " +
-                                         files.tls_key + " are not a certificate and its key");
+    return absl::FailedPreconditionError("OpenSSL refuses --tls-cert; is its key too short?");
   }
   std::unique_ptr<HttpServer> bound(new HttpServer(std::move(server), public_url, access));
   errno = EADDRNOTAVAIL;

@@ -56,6 +56,9 @@ class Sql {
 
   virtual bool HasTable(const std::string& name) = 0;
 
+  // The column type for text that compares byte by byte, whatever the database's locale.
+  virtual const char* text_type() const = 0;
+
   // Changes the database's own settings, so call it only once the data is known to be ours.
   virtual void Adopt() = 0;
 

@@ -145,6 +145,8 @@ class Postgres final : public Sql {
                {name}) > 0;
   }
 
+  const char* text_type() const override { return R"(TEXT COLLATE "C")"; }
+
   void Adopt() override {}
 
   bool TryLock(std::int32_t key) override {

@@ -103,6 +103,8 @@ class Sqlite final : public Sql {
     return SelectInt("SELECT count(*) FROM sqlite_master WHERE name = ?", {name}) > 0;
   }
 
+  const char* text_type() const override { return "TEXT"; }
+
   void Adopt() override {
     // This statement does not wait for another process that is starting too.
     const absl::Time deadline = absl::Now() + kBusyTimeout;

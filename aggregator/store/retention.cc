@@ -7,7 +7,7 @@ namespace firstfault {
 namespace {
 
 constexpr std::int64_t kRowsPerTable = 1000;
-constexpr std::int64_t kJobsPerTurn = 20;
+constexpr std::int64_t kJobsPerTurn = 5;
 
 // Returns true if it deleted as many rows as it may.
 bool DeleteRows(Sql& sql, const char* table, const std::string& job_id) {

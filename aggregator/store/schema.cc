@@ -3,6 +3,7 @@
 #include <iterator>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 
 namespace firstfault {
@@ -81,7 +82,7 @@ void Migrate(Sql& sql) {
     for (std::int64_t version = KnownVersion(sql); version < kSchemaVersion; ++version) {
       for (const absl::string_view statement :
            absl::StrSplit(kMigrations[version], ';', absl::SkipWhitespace())) {
-        sql.Execute(std::string(statement));
+        sql.Execute(absl::StrReplaceAll(statement, {{"TEXT", sql.text_type()}}));
       }
     }
     sql.Execute("UPDATE firstfault SET schema_version = ?", {kSchemaVersion});

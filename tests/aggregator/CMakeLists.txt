@@ -1,0 +1,8 @@
+add_executable(store_test store_test.cc)
+target_link_libraries(store_test PRIVATE firstfault_aggregator GTest::gmock GTest::gtest_main)
+# One test, so that PostgreSQL starts once.
+add_test(NAME store
+  COMMAND /usr/bin/python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/with_postgres.py $<TARGET_FILE:store_test>)
+
+add_executable(cluster_load ../bench/cluster_load.cc)
+target_link_libraries(cluster_load PRIVATE firstfault_ingest firstfault_program firstfault_rpc)
