@@ -25,6 +25,8 @@ target_link_libraries(firstfault_aggregator
   PUBLIC firstfault_ingest firstfault_program firstfault_rpc firstfault_store PkgConfig::prometheus
   PRIVATE absl::cleanup CURL::libcurl gRPC::grpc++_reflection OpenSSL::SSL PkgConfig::httplib)
 
+add_subdirectory(web)
+
 add_executable(firstfault-aggregator main.cc)
 target_link_libraries(firstfault-aggregator PRIVATE firstfault_aggregator)
 # glibc's allocator takes a third of the time of a large report. The sanitizers bring their own.

@@ -4,6 +4,7 @@
 #include "aggregator/ingest/committer.h"
 #include "aggregator/query/queries.h"
 #include "aggregator/server/http_server.h"
+#include "aggregator/web/routes.h"
 #include "report/json.h"
 
 namespace firstfault {
@@ -78,7 +79,7 @@ void AddRoutes(HttpServer& server, Queries& queries, const Committer& committer,
                const Metrics& metrics) {
   AddApiRoutes(server, queries);
   AddOperationRoutes(server, committer, metrics);
-  // Static files go here, for Audience::kAnyone: they hold no data, and a link carries no token.
+  AddWebRoutes(server);
 }
 
 }  // namespace firstfault
