@@ -31,7 +31,7 @@ constexpr absl::Duration kHeartbeat = absl::Seconds(10);
 constexpr absl::Duration kTick = absl::Milliseconds(100);
 
 // One thread cannot serve every agent's handshake before they all time out.
-constexpr int kMostConnecting = 1000;
+constexpr int kMostConnecting = 500;
 
 // A completion queue's tag.
 using Callback = std::function<void(bool ok)>;
