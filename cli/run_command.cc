@@ -121,6 +121,8 @@ void Monitor(Tailer& tailer, Console& console, RunResults& results, const Relay&
   const absl::Time deadline = absl::Now() + kLastDecode;
   tailer.CatchUp(results, deadline);
   console.Finish(deadline, results);
+  if (results.first_failure() && !announced)
+    Say(RenderText(*results.first_failure()), stderr_relay);
 }
 
 // Returns the job's wait status.

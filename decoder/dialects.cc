@@ -46,7 +46,7 @@ constexpr DialectRow kDialects[] = {
     // a.cu:7: f: block: [0,0,0], thread: [1,0,0] Assertion `i < n` failed.
     {"driver",
      {"], thread: [", "Assertion `"},
-     BLOCK_AND_THREAD R"( ?Assertion ?`(?P<condition>(?s:.*?))`\s?failed\.)",
+     BLOCK_AND_THREAD R"( ?Assertion ?`(?P<condition>(?s:.*?))`\s*failed\.)",
      kSiteBefore},
     // [CUDA_KERNEL_ASSERT] a.cu:7: f: block: [0,0,0], thread: [1,0,0]: Assertion failed: `c`: text
     // [CUDA_KERNEL_ASSERT] a.cu:7, block: [0,0,0], thread: [1,0,0]: Assertion failed: `c`: text

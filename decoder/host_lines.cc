@@ -65,7 +65,7 @@ constexpr HostLineRow kHostLines[] = {
     // ncclRemoteError: A call failed possibly due to a network error or a remote process exiting
     // ...
     {HostLine::kPeerLost,
-     {" by peer", "remote p", "failed to recv"},
+     {" by peer", "remote p", "failed to recv", "ncclRemoteError"},
      R"(Connection closed by peer \[|(?:gloo|Gloo|NCCL|c10d|Dist\w+Error).*(?:Connection (?:closed|reset) by|)"
      R"(remote process exit|failed to recv, got 0 bytes)|ncclRemoteError: )"},
     // Intel's runtime, before its assert lines

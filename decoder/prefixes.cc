@@ -209,10 +209,11 @@ absl::StatusOr<Prefixes> Prefixes::Create(const std::vector<std::string>& templa
   return prefixes;
 }
 
-bool Prefixes::StripOne(std::string_view& text, Origin& origin, unsigned& layers_seen) const {
+bool Prefixes::StripOne(std::string_view& text, Origin& origin, bool inside_line,
+                        unsigned& layers_seen) const {
   for (const Rule& rule : rules_) {
     const unsigned layer = rule.layer == Layer::kNone ? 0 : 1U << static_cast<int>(rule.layer);
-    if ((layers_seen & layer) != 0) continue;
+    if ((layers_seen & layer) != 0 || (inside_line && !rule.lands_inside)) continue;
     if (!rule.first_bytes.empty() && rule.first_bytes.find(text[0]) == std::string::npos) continue;
     const auto match = rule.pattern.AtStart(text);
     if (!match) continue;
@@ -230,9 +231,11 @@ bool Prefixes::StripOne(std::string_view& text, Origin& origin, unsigned& layers
   return false;
 }
 
-void Prefixes::Strip(std::string_view& text, Origin& origin) const {
+void Prefixes::Strip(std::string_view& text, Origin& origin, bool inside_line) const {
   unsigned layers_seen = 0;
-  for (int i = 0; i < kMostStacked && !text.empty() && StripOne(text, origin, layers_seen);) ++i;
+  for (int i = 0;
+       i < kMostStacked && !text.empty() && StripOne(text, origin, inside_line, layers_seen);)
+    ++i;
 }
 
 bool Prefixes::LandsAt(std::string_view text, const Origin& origin) const {
@@ -275,7 +278,7 @@ std::vector<Piece> Prefixes::Split(std::string_view line) const {
     const std::string_view before = line;
     // Under --role rank, a "[rankN]:" that lands may be either kind, as at the start of a line.
     if (origin.label(Layer::kTee).starts_with("rank")) origin.local_rank.reset();
-    Strip(line, origin);
+    Strip(line, origin, landed);
     if (!origin.local_rank) origin.local_rank = current.origin.local_rank;
     if (landed && line.size() == before.size()) {
       current.text += line[0];

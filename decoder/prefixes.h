@@ -31,7 +31,7 @@ class Prefixes {
   static absl::StatusOr<Prefixes> Create(const std::vector<std::string>& templates);
 
   // Removes the stacked prefixes from the front of `text`, and notes them in `origin`.
-  void Strip(std::string_view& text, Origin& origin) const;
+  void Strip(std::string_view& text, Origin& origin) const { Strip(text, origin, false); }
 
   // Splits a clean line at carriage returns and at prefixes that landed inside it.
   std::vector<Piece> Split(std::string_view line) const;
@@ -45,7 +45,9 @@ class Prefixes {
     bool (*allows)(std::string_view rest, const Origin& origin);
   };
 
-  bool StripOne(std::string_view& text, Origin& origin, unsigned& layers_seen) const;
+  void Strip(std::string_view& text, Origin& origin, bool inside_line) const;
+  bool StripOne(std::string_view& text, Origin& origin, bool inside_line,
+                unsigned& layers_seen) const;
   bool LandsAt(std::string_view text, const Origin& origin) const;
 
   std::vector<Rule> rules_;

@@ -75,10 +75,14 @@ std::optional<SiteText> SplitSite(std::string_view head) {
     site.file = TrailingFile(head.substr(0, colon));
     site.before = head.substr(0, colon - site.file.size());
 
-    static const Pattern kTwoFiles(R"(:\d+$|\.(?:cuh?|hip)[^/\\]*\.(?:cuh?|hip)$|\.cuh?\.?\./)");
+    static const Pattern kTwoFiles(R"(:\d+$|\.(?:cuh?|hip)\.{0,2}/)");
     static const Pattern kTwoFunctions(R"(block: \[|Assertion|\.(?:cuh?|hip)$)");
     const bool lost_file = site.file.empty() && site.line != 0;
-    if (lost_file || kTwoFiles.In(site.file) || kTwoFunctions.In(site.function.value_or(""))) break;
+    const std::size_t half = site.file.size() / 2;
+    const bool doubled = half > 2 && site.file.substr(0, half) == site.file.substr(half);
+    if (lost_file || doubled || kTwoFiles.In(site.file) ||
+        kTwoFunctions.In(site.function.value_or("")))
+      break;
     return site;
   }
   return std::nullopt;

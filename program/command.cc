@@ -108,6 +108,7 @@ void Command::RequiredArgument(const std::string& name, std::string* target,
 void Command::Arguments(const std::string& name, std::vector<std::string>* target,
                         const std::string& help) {
   app_->add_option(name, *target, help);
+  arguments_ = target;
 }
 
 void Command::Action(std::function<absl::Status()> action) {
@@ -152,11 +153,20 @@ absl::Status Command::ApplyConfigFile(const Command& program) {
 int Command::Run(int argc, char** argv) {
   absl::Status status;
   try {
-    app_->parse(argc, argv);
+    // CLI11 would split a word such as "[a,b]", so what follows "--" is kept from it.
+    char** const end = argv + argc;
+    char** const dashes = std::find(argv, end, std::string_view("--"));
+    const auto takes_words = [&](const auto& command) {
+      return argc > 1 && command->section_ == argv[1] && command->arguments_ != nullptr;
+    };
+    const bool verbatim =
+        dashes != end && (arguments_ != nullptr || std::ranges::any_of(subcommands_, takes_words));
+    app_->parse(verbatim ? static_cast<int>(dashes - argv) : argc, argv);
     Command* chosen = this;
     for (const auto& command : subcommands_) {
       if (command->app_->parsed()) chosen = command.get();
     }
+    if (verbatim) chosen->arguments_->insert(chosen->arguments_->end(), dashes + 1, end);
     status = chosen->ApplyConfigFile(*this);
     if (status.ok()) status = SetUpLogging(chosen->log_level_, chosen->log_format_);
     if (status.ok()) status = chosen->action_();

@@ -60,6 +60,7 @@ class Command {
   std::string section_;
   std::vector<std::unique_ptr<Command>> subcommands_;
   std::function<absl::Status()> action_;
+  std::vector<std::string>* arguments_ = nullptr;
   std::string config_path_;
   std::string log_level_ = "info";
   std::string log_format_ = "text";

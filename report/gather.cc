@@ -159,24 +159,29 @@ void JoinConsolesToFiles(std::vector<Process>& processes) {
 }
 
 // In a shared stream, a device record states its rank and the driver's line for it does not.
-void DropTwinsOfRankedRecords(std::vector<Process>& processes) {
-  absl::flat_hash_set<std::tuple<StreamName, std::string_view, std::uint32_t>> recorded;
-  const auto key = [](const SiteSightings& site) {
-    return std::tuple(NameOf(*site.parts.front().observation), std::string_view(site.site().file()),
-                      site.site().line());
-  };
-  for (const Process& process : processes) {
-    if (!process.identity.rank) continue;
-    for (const SiteSightings& site : process.asserts) {
-      if (site.site().has_token()) recorded.insert(key(site));
+void GiveTwinsToRankedRecords(std::vector<Process>& processes) {
+  absl::flat_hash_map<StreamName, Process*> shared;
+  for (Process& process : processes) {
+    if (process.shared) shared[NameOf(*process.observations.front())] = &process;
+  }
+  absl::flat_hash_set<const v1::Finding*> given;
+  for (Process& process : processes) {
+    for (SiteSightings& site : process.asserts) {
+      const auto owner = shared.find(NameOf(*site.parts.front().observation));
+      const v1::Finding& record = site.site();
+      if (!process.identity.rank || !record.has_token() || owner == shared.end()) continue;
+      for (const SiteSightings& twin : owner->second->asserts) {
+        if (twin.site().has_token()) continue;
+        if (!SamePlace(record, twin.site()) && !IsTwin(record, twin.site())) continue;
+        given.insert(&twin.site());
+        // Its counts may be several ranks', so it is joined only if it alone names the site.
+        if (!record.has_file()) site.parts.push_back(twin.parts.front());
+      }
     }
   }
-  for (Process& process : processes) {
-    if (!process.shared) continue;
-    std::erase_if(process.asserts, [&](const SiteSightings& site) {
-      return recorded.contains(key(site)) &&
-             std::ranges::none_of(site.parts, [](auto& part) { return part.finding->has_token(); });
-    });
+  for (const auto& [name, process] : shared) {
+    std::erase_if(process->asserts,
+                  [&](const SiteSightings& site) { return given.contains(&site.site()); });
   }
 }
 
@@ -290,7 +295,7 @@ ProcessesByAttempt GatherProcesses(std::span<const v1::Observation> observations
     });
     std::vector<Process> processes = GroupByProcess(parts, attempt);
     JoinConsolesToFiles(processes);
-    DropTwinsOfRankedRecords(processes);
+    GiveTwinsToRankedRecords(processes);
     DropOrphanedTornLines(processes);
     AttachExits(parts, attempt, processes);
     FindOtherFailures(processes);

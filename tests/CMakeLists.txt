@@ -1,5 +1,21 @@
-find_package(GTest REQUIRED)
-include(GoogleTest)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 
+add_library(firstfault_test_support STATIC support/decoding.cc)
+target_link_libraries(firstfault_test_support PUBLIC firstfault_decoder firstfault_report)
+add_subdirectory(fuzz)
+if(FIRSTFAULT_FUZZ)
+  return()
+endif()
+
+find_package(GTest REQUIRED)
+include(GoogleTest)
+add_subdirectory(unit)
 add_subdirectory(aggregator)
+
+# nvcc's programs are not built with the sanitizers.
+find_program(CMAKE_CUDA_COMPILER nvcc PATHS /usr/local/cuda/bin)
+if(CMAKE_CUDA_COMPILER AND NOT CMAKE_CXX_FLAGS_RELEASE MATCHES "sanitize")
+  add_subdirectory(device)
+else()
+  message(STATUS "Leaving out the device library's tests")
+endif()

@@ -1,0 +1,12 @@
+# Other builds compile them too, so that they are linted and cannot rot.
+add_custom_target(fuzzers)
+foreach(name paths_fuzzer report_fuzzer)
+  if(FIRSTFAULT_FUZZ)
+    add_executable(${name} ${name}.cc)
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${name} OBJECT ${name}.cc)
+  endif()
+  target_link_libraries(${name} PRIVATE firstfault_test_support)
+  add_dependencies(fuzzers ${name})
+endforeach()

@@ -1,0 +1,5 @@
+add_executable(unit_tests device_record_test.cc property_test.cc tailer_test.cc)
+target_compile_definitions(unit_tests PRIVATE LOGS_DIR="${PROJECT_SOURCE_DIR}/tests/logs")
+target_link_libraries(unit_tests
+  PRIVATE firstfault_tailer firstfault_test_support GTest::gmock GTest::gtest_main)
+gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST)

@@ -1,0 +1,328 @@
+// Real files, with the test deciding when the tailer looks and how much time has passed.
+
+#include "agent/tailer.h"
+
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <zlib.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "absl/time/clock.h"
+#include "report/alerts.h"
+#include "report/build.h"
+#include "tests/support/decoding.h"
+
+namespace firstfault::testing {
+namespace {
+
+namespace fs = std::filesystem;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+std::string Assert(int thread, int line = 7) {
+  return fmt::format(
+      "/src/k.cu:{}: f: block: [0,0,0], thread: [{},0,0] Assertion `i < n` failed.\n", line,
+      thread);
+}
+
+const std::string kBanner = std::string(600, '#') + "\n";
+
+// With a parameter of true, the agent is restarted from its saved state before each look.
+class TailerTest : public ::testing::TestWithParam<bool>, public Sink {
+ protected:
+  TailerTest() {
+    std::string folder = fs::canonical(fs::temp_directory_path()) / "tailer-XXXXXX";
+    folder_ = mkdtemp(folder.data());
+    Start({});
+  }
+  ~TailerTest() override { fs::remove_all(folder_); }
+
+  void Observe(std::vector<v1::Observation> observations) override {
+    for (v1::Observation& observation : observations) {
+      if (const auto alert = FailureAlert(observation)) alerts_.insert(alert->id());
+      snapshots_.push_back(std::move(observation));
+    }
+  }
+  void Cover(const v1::JobCoverage& coverage) override { *coverage_.mutable_job() = coverage; }
+
+  void Start(const v1::Checkpoint& saved) {
+    tailer_ = std::make_unique<Tailer>(
+        TailerOptions{.finder = {{folder_}}, .host = "host", .use_inotify = false},
+        *Naming::Create({.job = "job"}, {}), DefaultGrammar());
+    tailer_->Restore(saved, absl::Now() + skipped_);
+  }
+
+  void Look(absl::Duration later = absl::Seconds(1)) {
+    if (GetParam()) {
+      v1::Checkpoint saved;
+      tailer_->Save(saved);
+      Start(saved);
+    }
+    for (const absl::Duration skip : {later, absl::Seconds(1)}) {
+      skipped_ += skip;
+      tailer_->LookEverywhere();
+      for (absl::Time now = absl::Now() + skipped_; tailer_->Step(now) <= now;)
+        tailer_->Deliver(*this);
+      tailer_->Deliver(*this);
+    }
+  }
+
+  void Append(const std::string& name, const std::string& text) const {
+    std::ofstream(folder_ / name, std::ios::app | std::ios::binary) << text;
+  }
+  void Truncate(const std::string& name) const { fs::resize_file(folder_ / name, 0); }
+  void Rename(const std::string& from, const std::string& to) const {
+    fs::rename(folder_ / from, folder_ / to);
+  }
+  void Copy(const std::string& from, const std::string& to) const {
+    fs::copy(folder_ / from, folder_ / to);
+  }
+  void Age(const std::string& name, std::chrono::minutes age) const {
+    fs::last_write_time(folder_ / name, fs::file_time_type::clock::now() - age);
+  }
+  void Compress(const std::string& name) const {
+    const std::string text = (std::ostringstream() << std::ifstream(folder_ / name).rdbuf()).str();
+    gzFile file = gzopen((folder_ / (name + ".gz")).c_str(), "wb");
+    gzwrite(file, text.data(), text.size());
+    gzclose(file);
+    fs::remove(folder_ / name);
+  }
+
+  v1::JobReport Report() const {
+    return BuildReport("job", Merged(snapshots_), {&coverage_, 1}, {});
+  }
+
+  // "ATTEMPT:LINE xLINES" for each finding.
+  std::vector<std::string> Findings() const {
+    const v1::JobReport report = Report();
+    std::vector<std::string> findings;
+    for (const v1::Finding& found : report.asserts()) {
+      findings.push_back(fmt::format("{}:{} x{}", found.attempt(), found.line(), found.lines()));
+    }
+    return findings;
+  }
+
+  fs::path folder_;
+  std::unique_ptr<Tailer> tailer_;
+  absl::Duration skipped_;
+  std::vector<v1::Observation> snapshots_;
+  std::set<std::string> alerts_;
+  v1::AgentCoverage coverage_;
+};
+
+TEST_P(TailerTest, FinishesARenamedFileAndItsLateWriterAndGoesOn) {
+  Append("job.log", Assert(0));
+  Look();
+  Append("job.log", Assert(1));
+  Rename("job.log", "job.log.1");
+  Append("job.log", Assert(2));
+  Look();
+  Append("job.log.1", Assert(3));
+  Look();
+  EXPECT_THAT(Findings(), ElementsAre("0:7 x4"));
+  EXPECT_EQ(alerts_.size(), 1);
+}
+
+TEST_P(TailerTest, ReadsAFileThatWasRotatedWhileEmpty) {
+  Append("job.log", "");
+  Look();
+  Rename("job.log", "job.log.1");
+  Append("job.log", "");
+  Look();
+  Append("job.log.1", Assert(0));
+  Look();
+  EXPECT_THAT(Findings(), ElementsAre("0:7 x1"));
+}
+
+TEST_P(TailerTest, JoinsALineThatCopytruncateSplit) {
+  Append("job.log", kBanner + Assert(0));
+  Look();
+  Append("job.log", Assert(1) + Assert(2).substr(0, 30));
+  Copy("job.log", "job.log.1");
+  Truncate("job.log");
+  Append("job.log", Assert(2).substr(30));
+  Look();
+  EXPECT_THAT(Findings(), ElementsAre("0:7 x3"));
+  EXPECT_EQ(Report().asserts(0).threads(), 3);
+  EXPECT_EQ(alerts_.size(), 1);
+}
+
+TEST_P(TailerTest, CountsOnceWhatItReadBetweenTheCopyAndTheTruncation) {
+  Append("job.log", Assert(0));
+  Look();
+  Copy("job.log", "job.log.1");
+  Append("job.log", Assert(1));
+  Look();
+  Truncate("job.log");
+  Append("job.log", Assert(2));
+  Look();
+  EXPECT_THAT(Findings(), ElementsAre("0:7 x3"));
+  EXPECT_EQ(alerts_.size(), 1);
+}
+
+TEST_P(TailerTest, CatchesUpThroughTheKubeletsCompressedRotations) {
+  const auto record = [](const char* tag, const std::string& text) {
+    return fmt::format("2025-03-04T10:00:00.1Z stderr {} {}", tag, text);
+  };
+  Append("0.log", record("F", "starting\n"));
+  Look();
+  Append("0.log", record("F", Assert(0)));
+  Rename("0.log", "0.log.20250304-100000");
+  Append("0.log", record("F", Assert(1)) + record("P", Assert(2).substr(0, 45) + "\n"));
+  Compress("0.log.20250304-100000");
+  Rename("0.log", "0.log.20250304-100010");
+  Append("0.log.20250304-100010.tmp", record("F", Assert(9)));
+  Append("0.log", record("F", Assert(2).substr(45)));
+  Look();
+  EXPECT_THAT(Findings(), ElementsAre("0:7 x3"));
+  EXPECT_THAT(Report().coverage().gaps(), ElementsAre());
+}
+
+TEST_P(TailerTest, ATruncationWithNoCopyIsANewAttemptEvenBehindTheSameBanner) {
+  Append("job.log", kBanner + Assert(0));
+  Look();
+  Truncate("job.log");
+  Append("job.log", kBanner + Assert(0, 8) + kBanner);
+  Look();
+  EXPECT_THAT(Findings(), ElementsAre("0:7 x1", "1:8 x1"));
+  EXPECT_EQ(alerts_.size(), 2);
+}
+
+TEST_P(TailerTest, TheSameTextInANewFileAlertsAgain) {
+  for (int submission = 0; submission < 3; ++submission) {
+    fs::remove(folder_ / "job.log");
+    Append("job.log", Assert(0));
+    Age("job.log", std::chrono::minutes(3 - submission));
+    Look();
+  }
+  EXPECT_THAT(Findings(), ElementsAre("0:7 x1", "1:7 x1", "2:7 x1"));
+  EXPECT_EQ(alerts_.size(), 3);
+}
+
+TEST_P(TailerTest, APairIsOneLogAndIsTruncatedAsOne) {
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    Append("job.out", fmt::format("step {}\n", attempt));
+    Append("job.err", Assert(attempt));
+    Look();
+    Append("job.out", Assert(5));
+    Look();
+    Truncate("job.out");
+    Truncate("job.err");
+  }
+  EXPECT_THAT(Findings(), ElementsAre("0:7 x2", "1:7 x2"));
+  EXPECT_THAT(Report().asserts(1).context(), ElementsAre("step 1"));
+  EXPECT_EQ(alerts_.size(), 2);
+}
+
+TEST_P(TailerTest, DecodesNulsAgainOnceTheyBecomeData) {
+  const std::string late = Assert(0, 8) + Assert(1);
+  Append("job.log", "step 1\n" + std::string(late.size(), '\0') + Assert(2));
+  Look();
+  EXPECT_THAT(Findings(), ElementsAre("0:7 x1"));
+  std::fstream(folder_ / "job.log", std::ios::in | std::ios::out).seekp(7) << late;
+  Look();
+  EXPECT_THAT(Findings(), ::testing::UnorderedElementsAre("0:7 x2", "0:8 x1"));
+  EXPECT_EQ(alerts_.size(), 1);
+}
+
+TEST_P(TailerTest, ReportsALastLineWithNoNewlineAndCountsItOnce) {
+  std::string line = Assert(0);
+  line.pop_back();
+  Append("job.log", line);
+  Look();
+  EXPECT_THAT(Findings(), ElementsAre("0:7 x1"));
+  Append("job.log", "\n" + Assert(1));
+  Look();
+  EXPECT_THAT(Findings(), ElementsAre("0:7 x2"));
+  EXPECT_EQ(alerts_.size(), 1);
+}
+
+TEST_P(TailerTest, OldTextIsRecordedAndOnlyALaterFailureAlerts) {
+  Append("job.log", Assert(0));
+  Age("job.log", std::chrono::minutes(90));
+  Look();
+  EXPECT_THAT(Findings(), ElementsAre("0:7 x1"));
+  EXPECT_EQ(alerts_.size(), 0);
+  Append("job.log", Assert(0));
+  Look();
+  EXPECT_THAT(Findings(), ElementsAre("0:7 x1", "1:7 x1"));
+  EXPECT_EQ(alerts_.size(), 1);
+}
+
+TEST_P(TailerTest, ATracebackLongAfterItsAssertIsNoNewAttempt) {
+  Append("job.log", Assert(0));
+  Age("job.log", std::chrono::minutes(20));
+  Look();
+  Append("job.log", "RuntimeError: CUDA error: device-side assert triggered\n");
+  Look();
+  EXPECT_EQ(Report().errors_size(), 1);
+  EXPECT_EQ(alerts_.size(), 1);
+}
+
+TEST_P(TailerTest, LosingAllStateChangesNothing) {
+  Append("job.log", kBanner + Assert(0));
+  Look();
+  Rename("job.log", "job.log.1");
+  Append("job.log", Assert(1));
+  Look();
+  Start({});
+  Look();
+  EXPECT_THAT(Findings(), ElementsAre("0:7 x2"));
+  EXPECT_EQ(alerts_.size(), 1);
+}
+
+TEST_P(TailerTest, ReadsAFileThatOnlyLooksRotated) {
+  Append("job.log", "step 1\n");
+  Look();
+  Append("job.log.1", Assert(0));
+  Look();
+  EXPECT_THAT(Findings(), ElementsAre("0:7 x1"));
+}
+
+TEST_P(TailerTest, ADeletedFileIsReadToItsEndOrReportedAsAGap) {
+  Append("job.log", "step 1\n");
+  Look();
+  std::ofstream writer(folder_ / "job.log", std::ios::app);
+  fs::remove(folder_ / "job.log");
+  writer << Assert(0) << std::flush;
+  Look();
+  if (GetParam()) {
+    ASSERT_EQ(Report().coverage().gaps_size(), 1);
+    EXPECT_THAT(Report().coverage().gaps(0).reason(), HasSubstr("deleted"));
+  } else {
+    EXPECT_THAT(Findings(), ElementsAre("0:7 x1"));
+  }
+}
+
+TEST_P(TailerTest, AFloodDoesNotHoldUpAnotherFile) {
+  std::string flood;
+  for (int thread = 0; thread < 40000; ++thread) flood += Assert(thread);
+  Append("a.log", flood);
+  Append("b.log", Assert(0, 8));
+  // One turn to open each file, and one to read.
+  tailer_->Step(absl::Now());
+  tailer_->Step(absl::Now());
+  tailer_->Deliver(*this);
+  ASSERT_EQ(alerts_.size(), 2);
+  EXPECT_LT(Report().asserts(0).lines() + Report().asserts(1).lines(), 4000);
+}
+
+TEST_P(TailerTest, PollingBacksOffOnAnIdleFile) {
+  Append("job.log", "step 1\n");
+  Look();
+  Look(absl::Minutes(10));
+  Append("job.log", Assert(0));
+  const absl::Time now = absl::Now() + skipped_;
+  tailer_->Step(now + absl::Seconds(2));
+  EXPECT_FALSE(tailer_->has_results() && !GetParam());
+  tailer_->Step(now + absl::Seconds(5));
+  EXPECT_TRUE(tailer_->has_results());
+}
+
+INSTANTIATE_TEST_SUITE_P(Restarting, TailerTest, ::testing::Bool());
+
+}  // namespace
+}  // namespace firstfault::testing
