@@ -12,16 +12,15 @@
 namespace firstfault {
 namespace {
 
-using std::chrono_literals::operator""s;
-
 // A group this size commits in about a tenth of a second, so a burst's first alert leaves early.
 constexpr std::size_t kGroupEntries = 2000;
 constexpr std::size_t kGroupBytes = 8 << 20;
 constexpr std::size_t kMaxQueuedBytes = 256 << 20;
 
 // Rides out a restart of the database. After that, agents had better try another aggregator.
-constexpr auto kPatience = 5s;
-constexpr auto kHungAfter = 10s;
+constexpr auto kPatience = std::chrono::seconds(5);
+constexpr auto kHungAfter = std::chrono::seconds(10);
+constexpr auto kProbeEvery = std::chrono::seconds(1);
 constexpr absl::Duration kRetryEvery = absl::Milliseconds(250);
 
 }  // namespace
@@ -82,7 +81,7 @@ void Committer::Loop(const std::stop_token& stop) {
 
 std::vector<Committer::Submission> Committer::TakeGroup(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  submitted_.wait_for(lock, stop, 1s, [&] { return !queue_.empty(); });
+  submitted_.wait_for(lock, stop, kProbeEvery, [&] { return !queue_.empty(); });
   queued_bytes_metric_.Set(static_cast<double>(queued_bytes_));
   std::vector<Submission> group;
   std::size_t entries = 0;

@@ -25,7 +25,7 @@ std::string RowId(std::initializer_list<std::string_view> parts) {
   return Digest(text);
 }
 
-std::vector<SqlValues> Rows(std::map<std::string, SqlValues> by_id) {
+std::vector<SqlValues> Rows(std::map<std::string, SqlValues>&& by_id) {
   std::vector<SqlValues> rows;
   rows.reserve(by_id.size());
   for (auto& [id, row] : by_id) rows.push_back(std::move(row));
