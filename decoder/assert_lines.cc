@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <cctype>
+
 #include "decoder/device_record.h"
 #include "decoder/interpreter.h"
 #include "decoder/site_text.h"
@@ -15,7 +17,7 @@ constexpr BlockKind kFragment = BlockKind::kFragment;
 constexpr std::size_t kLabelChunk = 1000;
 constexpr std::size_t kNarrowestTerminal = 40;
 constexpr std::uint32_t kMostWrappedPieces = 32;
-constexpr std::uint32_t kMostConditionLines = 4;
+constexpr std::uint32_t kMostLoosePieces = 4;
 constexpr std::size_t kMostDeviceSites = 4096;
 
 template <class... Cases>
@@ -29,10 +31,22 @@ bool IsOneWholeRecord(const ParsedAsserts& parsed) {
   return parsed.records.size() == 1 && !parsed.torn;
 }
 
-bool StartsWithSite(std::string_view text) {
+bool HoldsSite(std::string_view text) {
   static const Pattern kSite(R"((?P<file>\S+):\d+[:,] )");
   const auto site = kSite.Find(text);
   return site && HasSourceExtension(*site->Text("file"));
+}
+
+// Terminal captures pad their lines. One space may be the text's own.
+std::string Unpadded(std::string_view line) {
+  return std::string(line.ends_with("  ") ? line.substr(0, line.find_last_not_of(' ') + 1) : line);
+}
+
+// Whether a break is the assert's own, between two sentences of its message, and not a terminal's.
+bool IsLineOfMessage(std::string_view before, std::string_view after) {
+  static const Pattern kSentenceEnd(R"(\] Assertion `(?s:.*)[.:!?]$)");
+  return !after.empty() && std::isupper(static_cast<unsigned char>(after[0])) != 0 &&
+         kSentenceEnd.In(before);
 }
 
 AssertRecord FromDevice(const DeviceRecord& device, const v1::InterpreterState& state) {
@@ -129,7 +143,10 @@ void Interpreter::ReadDeviceLines(const Origin& origin, std::string_view& text) 
   }
 }
 
-void Interpreter::Record(const Origin& origin, ParsedAsserts& parsed, bool cut_short) {
+void Interpreter::Record(const Origin& labelled, ParsedAsserts& parsed, bool cut_short) {
+  // PyTorch's "[rankN]: " is never on a device's line, so it was left by some process's Python.
+  Origin origin = labelled;
+  origin.speaker.reset();
   for (AssertRecord& record : parsed.records) {
     if (cut_short && &record == &parsed.records.back()) record.finding.clear_message();
     PlainAssert plain{nullptr, record.coordinates, std::string(record.message)};
@@ -155,10 +172,8 @@ bool Interpreter::ContinueFragment(const Piece& piece, const ParsedAsserts& alon
     return false;
   }
 
-  const bool in_condition =
-      !block->seamless() && Contains(block->text(), "] Assertion `") &&
-      !Contains(block->text().substr(block->text().rfind("Assertion `") + 11), "` f");
-  const std::string joined = block->text() + (in_condition ? "\n" : "") + piece.text;
+  const bool in_condition = !block->seamless() && IsLineOfMessage(block->text(), piece.text);
+  const std::string joined = block->text() + (in_condition ? "\n" : "") + Unpadded(piece.text);
   ParsedAsserts parsed = grammar_.dialects.Parse(joined);
   if (IsOneWholeRecord(parsed)) {
     ledger_.RetractTorn(piece.origin, block->torn_lines());
@@ -167,8 +182,8 @@ bool Interpreter::ContinueFragment(const Piece& piece, const ParsedAsserts& alon
     return true;
   }
   block->set_pieces(block->pieces() + 1);
-  if (!alone.records.empty() || joined.size() > limits::kLineBytes || StartsWithSite(piece.text) ||
-      block->pieces() >= (in_condition ? kMostConditionLines : kMostWrappedPieces)) {
+  if (!alone.records.empty() || joined.size() > limits::kLineBytes || HoldsSite(piece.text) ||
+      block->pieces() >= (block->seamless() ? kMostWrappedPieces : kMostLoosePieces)) {
     blocks_.Close(kFragment, piece.origin);
     return false;
   }
@@ -178,21 +193,23 @@ bool Interpreter::ContinueFragment(const Piece& piece, const ParsedAsserts& alon
 }
 
 // The start of a wrapped line has no literal, so it is among the writer's earlier lines. Returns
-// "" unless they are all of one width and begin with a site.
+// "" unless they are all of about one width and begin with a site.
 std::string Interpreter::WithWrappedStart(const Piece& piece) const {
-  if (StartsWithSite(piece.text)) return "";
-  const std::vector<std::string> earlier =
-      history_.Previous(grammar_, piece.origin, kMostWrappedPieces);
-  std::string joined = piece.text;
-  for (const std::string& line : earlier) {
-    const std::size_t width =
-        std::max({earlier.front().size(), piece.text.size(), kNarrowestTerminal});
-    // The space at a break may be gone.
-    if (line.size() + 1 < width && line.size() < kLabelChunk) break;
+  // A terminal may break before a word that does not fit.
+  constexpr std::size_t kLongestWord = 24;
+  std::string joined = Unpadded(piece.text);
+  const std::size_t width = std::max(joined.size(), kNarrowestTerminal);
+  std::string best;
+  for (const std::string& padded : history_.Previous(grammar_, piece.origin, kMostWrappedPieces)) {
+    const std::string line = Unpadded(padded);
+    const bool has_site = HoldsSite(joined);
+    // Only more of the path can come before a site.
+    if (has_site && (joined.starts_with('/') || Contains(line, " ") || line.size() < width)) break;
+    if (line.size() + kLongestWord < width && line.size() < kLabelChunk) break;
     joined.insert(0, line);
-    if (StartsWithSite(joined)) return joined;
+    if (HoldsSite(joined)) best = joined;
   }
-  return "";
+  return best;
 }
 
 // Returns whether the piece held an assert, whole or not.
@@ -227,7 +244,7 @@ bool Interpreter::ReadAsserts(const Piece& piece) {
       (text.starts_with('/') || text.starts_with("../") || text.starts_with("[CUDA_"));
   if (!continues && (parsed.fragment || cut_in_path) && !parsed.rest.empty()) {
     v1::OpenBlock& block = blocks_.Open(kFragment, piece.origin);
-    block.set_text(std::string(parsed.rest));
+    block.set_text(Unpadded(parsed.rest));
     block.set_seamless(piece.interrupted || !rewrapped.empty() || text.size() >= kLabelChunk);
     block.set_torn_lines(parsed.torn ? 1 : 0);
   }

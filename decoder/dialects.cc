@@ -73,7 +73,7 @@ constexpr DialectRow kDialects[] = {
     // Error: a.cu:7 Assertion `id < N` failed. text
     {"paddle",
      {"Assertion `"},
-     R"(Error: (?P<file>\S+):(?P<line>\d+) Assertion `(?P<condition>.*?)` failed\.? ?(?P<message>.*))",
+     R"((?:Error|Exception): (?P<file>\S+):(?P<line>\d+) Assertion `(?P<condition>.*?)` failed\.? ?(?P<message>.*))",
      0},
     // DeepEP and DeepGEMM:
     // Assertion failed: a.cu:7, condition: i < n
@@ -120,7 +120,8 @@ bool IsTorn(std::string_view text) {
 // Whether a field has swallowed the start of another record.
 bool HoldsAnotherRecord(std::string_view field) {
   return Contains(field, "] Assertion `") || Contains(field, "], thread: [") ||
-         Contains(field, "Device-side assertion `") || Contains(field, "[CUDA_KERNEL_ASSERT]");
+         Contains(field, "Device-side assertion `") || Contains(field, "[CUDA_KERNEL_ASSERT]") ||
+         (Contains(field, "Assertion failed: ") && Contains(field, ", condition: "));
 }
 
 bool ReadSite(const Pattern::Match& match, unsigned traits, std::string_view head,

@@ -15,7 +15,10 @@ absl::StatusOr<std::shared_ptr<const Grammar>> Grammar::Create(const GrammarOpti
   absl::StatusOr<Prefixes> prefixes = Prefixes::Create(options.line_prefixes);
   if (!prefixes.ok()) return prefixes.status();
 
-  std::vector<Literal> literals = {{std::string(kRankTag)}};
+  std::vector<Literal> literals = {{std::string(kRankTag)},
+                                   // With no-break spaces, from a web page.
+                                   {"Assertion\xC2\xA0`"},
+                                   {"device-side\xC2\xA0"}};
   for (const auto& more :
        {dialects->literals(), HostLineLiterals(), EnvelopeLiterals(), Interpreter::Literals()}) {
     literals.insert(literals.end(), more.begin(), more.end());

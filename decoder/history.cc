@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "decoder/envelope.h"
+#include "decoder/host_blocks.h"
 #include "decoder/text.h"
 
 namespace firstfault {
@@ -14,7 +15,8 @@ constexpr int kMostLinesParsed = 100;
 bool IsOrdinary(const Grammar& grammar, std::string_view text) {
   static const Pattern kTraceback(
       R"(  |(?:Traceback|During handling of|The above exception was|Search for `cuda|)"
-      R"(CUDA kernel errors might|For debugging consider|terminate called)|[=*-]{8})");
+      R"(CUDA kernel errors might|For debugging consider|terminate called|)"
+      R"(Looking for device-side|Assertion failure \d|But at least \d)|[=*-]{8})");
   if (Trim(text).empty() || kTraceback.Starts(text)) return false;
   // A custom dialect with no literal of its own makes every line a hit.
   const Literal* literal = grammar.prefilter.Find(text, 0).literal;
@@ -74,6 +76,8 @@ std::vector<std::string> History::Context(const Grammar& grammar, const Origin& 
   std::vector<std::string> lines;
   bool has_bar = false;
   const auto keep = [&](std::string_view text) {
+    // What came before a launcher's summary was another attempt's.
+    if (text.starts_with("  traceback : ") || Contains(text, kWorkerFailed)) return false;
     // Only a progress bar's latest state is news.
     const bool old_bar = HasProgressBar(text) && std::exchange(has_bar, true);
     if (!old_bar && IsOrdinary(grammar, text)) {

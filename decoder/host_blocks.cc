@@ -187,10 +187,13 @@ void Interpreter::ReadHostLine(const Piece& piece) {
     ledger_.AddTorn(piece.origin, text, true);
     blocks_.Open(BlockKind::kFragment, piece.origin).set_torn_lines(1);
   } else if (line == HostLine::kLauncherExit) {
+    // DeepSpeed gives a signal as a negative code.
+    if (Contains(text, "return code = -"))
+      ledger_.AddError(piece.origin, ErrorFrom(text, HostLine::kSignal));
     ledger_.EndLaunch(piece.origin);
   } else if (!IsShutdownException(text)) {
     Origin origin = piece.origin;
-    if (!origin.speaker) origin.speaker = DefaultGroupRank(text);
+    if (!origin.speaker) origin.speaker = GlobalRankIn(text);
     ledger_.AddError(origin, std::move(error));
   }
 }

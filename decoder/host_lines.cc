@@ -35,7 +35,7 @@ constexpr HostLineRow kHostLines[] = {
      {"CUDA error", "Cuda failure", "was encountered", "launch failure", "uncorrectable"},
      R"((?i:error|fail|exception|cuda).*(?:an illegal (?:memory access|instruction) was encountered|)"
      R"(unspecified launch failure|misaligned address|hardware stack error|invalid program counter|)"
-     R"(uncorrectable (?:ECC|NVLink) error|launch timed out and was terminated|)"
+     R"(uncorrectable (?:ECC|NVLink) error (?:encountered|detected)|launch timed out and was terminated|)"
      R"(Invalid access of peer GPU memory))"},
     // XlaRuntimeError: INTERNAL: ... CUDA_ERROR_ILLEGAL_ADDRESS
     {HostLine::kGpuFault,
@@ -46,8 +46,8 @@ constexpr HostLineRow kHostLines[] = {
     // Memory access fault by GPU node-4 (Agent handle: 0x1c00000) on address (nil).
     // :0:rocdevice.cpp :2778: ... aborting with error : HSA_STATUS_ERROR_EXCEPTION: ...
     {HostLine::kGpuFault,
-     {"fault by GPU", "HSA_STATUS_ERROR"},
-     R"(Memory access fault by GPU node-\d|with error ?: HSA_STATUS_ERROR_(?:EXCEPTION|MEMORY|ILLEGAL))"},
+     {" by GPU node", "HSA_STATUS_ERROR"},
+     R"((?:Memory access fault|HW Exception) by GPU node-\d|with error ?: HSA_STATUS_ERROR_(?:EXCEPTION|MEMORY|ILLEGAL))"},
     // Device messages with no site, which a trap follows:
     // DeepEP dispatch NVL receiver timeout, channel: 6, RDMA: 0, nvl: 0, ...
     // Attempting to use wgmma.fence without CUTE_ARCH_MMA_SM90A_ENABLED
@@ -65,9 +65,10 @@ constexpr HostLineRow kHostLines[] = {
     // ncclRemoteError: A call failed possibly due to a network error or a remote process exiting
     // ...
     {HostLine::kPeerLost,
-     {" by peer", "remote p", "failed to recv", "ncclRemoteError"},
+     {" by peer", "remote p", "failed to recv", "ncclRemoteError", "completion from peer"},
      R"(Connection closed by peer \[|(?:gloo|Gloo|NCCL|c10d|Dist\w+Error).*(?:Connection (?:closed|reset) by|)"
-     R"(remote process exit|failed to recv, got 0 bytes)|ncclRemoteError: )"},
+     R"(remote process exit|failed to recv, got 0 bytes)|ncclRemoteError: |)"
+     R"(NET/IB ?: Got completion from peer .* (?:error |status=)12\b)"},
     // Intel's runtime, before its assert lines
     {HostLine::kAssertNotice, {"AssertHandler::"}, R"(AssertHandler::printMessage\s*$)"},
     // slurmstepd: error: *** JOB 7 ON node01 CANCELLED AT ... DUE TO JOB REQUEUE ***
@@ -77,6 +78,11 @@ constexpr HostLineRow kHostLines[] = {
      {" DUE TO ", "run detected that", "sigkill_handler"},
      R"(\*\*\* JOB \d+ .* DUE TO (?:JOB REQUEUE|PREEMPTION|NODE FAILURE)|)"
      R"(run detected that one or more processes exited|exits with return code)"},
+    // run.sh: line 3: 4100 Killed   python train.py
+    // slurmstepd: error: *** JOB 7 ON node01 CANCELLED AT ... DUE TO TIME LIMIT ***
+    {HostLine::kSignal,
+     {" Killed  ", " DUE TO "},
+     R"(line \d+: +\d+ Killed  |\*\*\* JOB \d+ .* DUE TO TIME LIMIT)"},
     // Fatal Python error: Segmentation fault
     // srun: error: node02: task 12: Killed
     // mpirun noticed that process rank 3 with PID 0 on node node02 exited on signal 9 (Killed).
@@ -102,7 +108,7 @@ const std::vector<Pattern>& Patterns() {
 bool IsSourceCode(std::string_view text) {
   static const Pattern kCode(
       R"(\s*(?:(?:if|elif|assert|raise|return|case|throw|printf|#define)[ (].*["']|case \w+:|)"
-      R"(// |# |\d+ \| |[\w./-]+(?:\(\d+\)|:\d+:\d+): (?:error|warning|note)))");
+      R"([\w.]*(?:assert|raises|match)\w*\(|.*(?i:if you (?:see|get|hit))|// |# |\d+ \| |[\w./-]+(?:\(\d+\)|:\d+:\d+): (?:error|warning|note)))");
   return kCode.Starts(text);
 }
 
@@ -137,9 +143,10 @@ std::optional<v1::ErrorKind> KindOf(HostLine line) {
   }
 }
 
-std::optional<std::uint32_t> DefaultGroupRank(std::string_view text) {
-  static const Pattern kGroup(R"(\(default_pg\) Rank (?P<rank>\d+)\])");
-  const auto match = kGroup.Find(text);
+std::optional<std::uint32_t> GlobalRankIn(std::string_view text) {
+  static const Pattern kRank(
+      R"((?:\(default_pg\) Rank|run noticed that process rank) (?P<rank>\d+))");
+  const auto match = kRank.Find(text);
   return match ? match->Number("rank") : std::nullopt;
 }
 

@@ -29,8 +29,9 @@ enum class HostLine : std::uint8_t {
 HostLine Classify(std::string_view text);
 std::optional<v1::ErrorKind> KindOf(HostLine line);
 
-// The rank in a watchdog's line about the default process group, where it is the global rank.
-std::optional<std::uint32_t> DefaultGroupRank(std::string_view text);
+// The rank in mpirun's line, or in a watchdog's about the default process group. In any other
+// group, the rank is the group's own.
+std::optional<std::uint32_t> GlobalRankIn(std::string_view text);
 
 // The size of a communicator, from NCCL's log.
 std::optional<std::uint32_t> CommunicatorSize(std::string_view text);

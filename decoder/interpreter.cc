@@ -54,9 +54,9 @@ void Interpreter::ReadPiece(const Piece& piece) {
   if (piece.text.starts_with(kOwnLinePrefix)) return;
   if (ReadAsserts(piece)) {
     outcome_.assert_line = true;
-    return;
+  } else if (!ReadLauncherSummary(piece) && !ReadAssertionReport(piece)) {
+    ReadHostLine(piece);
   }
-  if (!ReadLauncherSummary(piece) && !ReadAssertionReport(piece)) ReadHostLine(piece);
   if (piece.origin.speaker) ledger_.NameRank(piece.origin);
 }
 

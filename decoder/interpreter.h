@@ -57,7 +57,7 @@ class Interpreter {
   bool ReadAsserts(const Piece& piece);
   bool ContinueFragment(const Piece& piece, const ParsedAsserts& alone);
   std::string WithWrappedStart(const Piece& piece) const;
-  void Record(const Origin& origin, ParsedAsserts& parsed, bool cut_short);
+  void Record(const Origin& labelled, ParsedAsserts& parsed, bool cut_short);
   void ReadDeviceLines(const Origin& origin, std::string_view& text);
 
   // host_blocks.cc

@@ -33,14 +33,19 @@ bool GlobalRank(std::string_view rest, const Origin& origin) {
   return origin.local_rank || FollowsGlobalRank(rest);
 }
 
+bool IsHost(std::string_view rest, const Origin& origin) {
+  static const Pattern kWord(
+      R"((?i:error|warning|info|note|fatal|debug|std(?:out|err)|output|epoch|step|iter|batch|loss|)"
+      R"(acc|top|stage|layer|rank|cuda|train|val|eval)[\d_]*$)");
+  return Outermost(rest, origin) && !kWord.Starts(origin.host);
+}
+
 // A plain word is a host only before text that nothing else would put a word in front of.
 bool BeforeWorkerOutput(std::string_view rest, const Origin& origin) {
   static const Pattern kOutput(
-      R"(\S*:\d+: .*block: \[|\[(?:rank\d|default\d|CUDA_KERNEL_ASSERT)|Traceback \(most|)"
+      R"((?:[/.:<(A-Za-z]\S*)?:\d+: .*block: \[|\[(?:rank\d|default\d|CUDA_KERNEL_ASSERT)|Traceback \(most|)"
       R"(  File "|[\w.]+Error: )");
-  static const Pattern kLogLevel(
-      R"((?:error|warning|info|note|fatal|debug|stdout|stderr|output)$)");
-  return Outermost(rest, origin) && kOutput.Starts(rest) && !kLogLevel.Starts(origin.host);
+  return IsHost(rest, origin) && kOutput.Starts(rest);
 }
 
 // Named groups say what a prefix means:
@@ -96,9 +101,9 @@ constexpr PrefixRow kPrefixes[] = {
     {Layer::kHost, kDigits, R"((?P<label>(?P<host>\d+\.\d+\.\d+\.\d+)): )", false, NotBar},
     {Layer::kHost, "",
      R"((?P<label>(?P<host>localhost|[a-zA-Z][a-zA-Z0-9-]*\d[a-z0-9-]*(?:\.[a-z0-9-]+){0,5})): )",
-     false, Outermost},
-    // The same with a host name that has no digit: "master: "
-    {Layer::kHost, "", R"((?P<label>(?P<host>[a-z][a-z-]*)): )", false, BeforeWorkerOutput},
+     false, IsHost},
+    // The same with any other name: "master: ", "gpu_node_1: "
+    {Layer::kHost, "", R"((?P<label>(?P<host>[a-z][a-z0-9_-]*)): )", false, BeforeWorkerOutput},
     // Docker Compose: "trainer-1  | "
     {Layer::kPod, "", R"((?P<label>[a-z][\w.-]*[-_]\d+) +\| )", false, Outermost},
 };
@@ -184,7 +189,9 @@ std::string Origin::Key(Layer end) const {
 
 bool FollowsGlobalRank(std::string_view text) {
   if (text.empty() || text[0] == '\r' || text[0] == '\n') return true;
-  if (text[0] == ' ') return !StartsBar(text.substr(0, 8));
+  // PyTorch adds one space to Python's even indents, so two are the line's own.
+  const bool two_spaces = text.starts_with("  ") && !text.starts_with("   ");
+  if (text[0] == ' ') return !two_spaces && !StartsBar(text.substr(0, 8));
   // glog's header: "[E318 " from C++, "W0318 " from Python.
   if (text[0] == '[') text.remove_prefix(1);
   return text.size() > 4 && Contains("IWEF", text.substr(0, 1)) &&
@@ -212,7 +219,9 @@ absl::StatusOr<Prefixes> Prefixes::Create(const std::vector<std::string>& templa
 bool Prefixes::StripOne(std::string_view& text, Origin& origin, bool inside_line,
                         unsigned& layers_seen) const {
   for (const Rule& rule : rules_) {
-    const unsigned layer = rule.layer == Layer::kNone ? 0 : 1U << static_cast<int>(rule.layer);
+    // An actor that starts others passes their lines on behind its own label.
+    const bool may_repeat = rule.layer == Layer::kNone || rule.layer == Layer::kActor;
+    const unsigned layer = may_repeat ? 0 : 1U << static_cast<int>(rule.layer);
     if ((layers_seen & layer) != 0 || (inside_line && !rule.lands_inside)) continue;
     if (!rule.first_bytes.empty() && rule.first_bytes.find(text[0]) == std::string::npos) continue;
     const auto match = rule.pattern.AtStart(text);

@@ -16,13 +16,17 @@ bool IsRooted(std::string_view file) {
 
 bool HasFolder(std::string_view file) { return file.find_first_of("/\\") != kNowhere; }
 
-// "loss=2.31/src/k.cu" and "done.../aten/k.cu" have no space before their path.
-std::string_view WithoutGluedText(std::string_view word) {
+// "loss=2.31/src/k.cu" and "done../aten/k.cu" have no space before their path. After other words,
+// so has "world/pytorch/k.cu".
+std::string_view WithoutGluedText(std::string_view word, bool after_words) {
   static const Pattern kGlued(
-      R"((?P<junk>[^/\\]*?)(?:\.\./|[A-Z]:\\)|)"
-      R"((?P<ended>[^/\\]*(?:[\x80-\xff\])%,;:!?'"|>]|=[\d.e+-]+|\.\.\.)|[\d.e+-]*\d\.?|\d+/\d+)/)");
+      R"((?P<ended>\d+/\d+|[^/\\]*(?:[\x80-\xff\])%,;:!?'"|>]|=[\d.e+-]+|[a-z]\.\.\.)|[\d.e+-]*\d\.?)/|)"
+      R"((?P<junk>[^/\\]*?)(?:\.\./|[A-Z]:\\))");
+  static const Pattern kBeforeRoot(
+      R"((?P<junk>[^/]+)/(?:pytorch|paddle|home|opt|usr|tmp|var|root|mnt|srv|data|workspace|app)/)");
   if (IsRooted(word)) return word;
-  const auto glued = kGlued.AtStart(word);
+  auto glued = kGlued.AtStart(word);
+  if (!glued && after_words) glued = kBeforeRoot.AtStart(word);
   if (!glued) return word;
   return word.substr(glued->Text("junk").value_or(glued->Text("ended").value_or("")).size());
 }
@@ -43,7 +47,7 @@ std::string_view TrailingFile(std::string_view text) {
   }
 
   const std::size_t last_word = text.find_last_of(" \t") + 1;
-  const std::string_view word = WithoutGluedText(text.substr(last_word));
+  const std::string_view word = WithoutGluedText(text.substr(last_word), last_word > 0);
   if (IsRooted(word) || !HasFolder(word)) return word;
   // "/home/a b/k.cu" and "C:\Program Files\k.cu" have spaces in them.
   for (std::size_t space = last_word; space > 1;) {
@@ -72,15 +76,17 @@ std::optional<SiteText> SplitSite(std::string_view head) {
     rest = Trim(rest.substr(1));
     if (!rest.empty() && !rest.ends_with(':')) return std::nullopt;
     if (!rest.empty()) site.function = rest.substr(0, rest.size() - 1);
-    site.file = TrailingFile(head.substr(0, colon));
+    // Kokkos names no file, so whatever comes before its ":0: :" is other output.
+    const bool nameless = site.line == 0 && site.function == "";
+    site.file = nameless ? head.substr(colon, 0) : TrailingFile(head.substr(0, colon));
     site.before = head.substr(0, colon - site.file.size());
 
-    static const Pattern kTwoFiles(R"(:\d+$|\.(?:cuh?|hip)\.{0,2}/)");
+    static const Pattern kDamagedFile(R"(^\.?c?uh?$|:\d+$|\.(?:cuh?|hip)\.{0,2}/)");
     static const Pattern kTwoFunctions(R"(block: \[|Assertion|\.(?:cuh?|hip)$)");
     const bool lost_file = site.file.empty() && site.line != 0;
     const std::size_t half = site.file.size() / 2;
     const bool doubled = half > 2 && site.file.substr(0, half) == site.file.substr(half);
-    if (lost_file || doubled || kTwoFiles.In(site.file) ||
+    if (lost_file || doubled || kDamagedFile.In(site.file) ||
         kTwoFunctions.In(site.function.value_or("")))
       break;
     return site;
@@ -98,10 +104,11 @@ bool SameFile(std::string_view a, std::string_view b) {
   return a == b || (HasFolder(a) && b.ends_with(a));
 }
 
-bool IsBetterName(std::string_view a, std::string_view b) {
-  // A cut leaves a root only by chance, and glued text almost never has one.
-  if (IsRooted(a) != IsRooted(b)) return IsRooted(a);
-  return IsRooted(a) ? a.size() > b.size() : a.size() < b.size();
+bool IsBetterName(std::string_view later, std::string_view first, bool first_opened_log) {
+  // Glued text almost never has a root, and a cut leaves one only by chance.
+  if (IsRooted(later) != IsRooted(first)) return IsRooted(later);
+  return later.size() < first.size() ||
+         (first_opened_log && IsRooted(later) && later.size() > first.size());
 }
 
 }  // namespace firstfault

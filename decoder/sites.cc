@@ -68,7 +68,7 @@ void Absorb(const v1::Finding& line, v1::Finding& known) {
     if (line.has_function() && confirms) known.set_function(line.function());
     if (!known.has_token()) known.set_dialect(line.dialect());
   }
-  if (IsBetterName(line.file(), known.file())) {
+  if (known.lines() == 1 && IsBetterName(line.file(), known.file(), known.seen().line() == 1)) {
     known.set_file(line.file());
     if (line.has_function()) known.set_function(line.function());
   }

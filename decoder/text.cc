@@ -2,6 +2,7 @@
 
 #include <utf8.h>
 
+#include "absl/strings/str_replace.h"
 #include "decoder/pattern.h"
 
 namespace firstfault {
@@ -26,6 +27,8 @@ std::string CleanLine(std::string_view line) {
   std::string clean(line);
   if (Contains(clean, "\x1b")) RE2::GlobalReplace(&clean, kEscape.regex(), "");
   if (clean.find('\0') != std::string::npos) std::erase(clean, '\0');
+  // Web pages turn spaces into these.
+  if (Contains(clean, "\xC2\xA0")) absl::StrReplaceAll({{"\xC2\xA0", " "}}, &clean);
   while (clean.ends_with('\r')) clean.pop_back();
   if (Contains(clean, "x across cluster]")) {
     if (const auto note = kRayRepeats.Find(clean))

@@ -13,6 +13,8 @@ namespace {
 
 // Buffering and clock skew make a smaller lead across logs meaningless.
 constexpr absl::Duration kClearLead = absl::Seconds(2);
+// An older exception was most likely caught and survived.
+constexpr absl::Duration kMayExplain = absl::Minutes(15);
 constexpr std::size_t kEarlierAttemptsShown = 3;
 
 template <class Predicate>
@@ -156,6 +158,17 @@ void AddNotes(std::span<const Process> processes, v1::JobReport& report) {
         "the launcher named {}{} as the root cause, but it was a victim", Brief(blamed.front()),
         blamed.size() > 1 ? fmt::format(" (and {} more)", blamed.size() - 1) : ""));
   }
+  for (const v1::Group& other : report.other_groups()) {
+    if (report.timeline().empty()) break;
+    const std::optional<absl::Time> failure = PreciseTime(report.timeline(0).seen());
+    const std::optional<absl::Time> time = PreciseTime(other.error().seen());
+    if (!failure || !time || *failure - *time < kClearLead || *failure - *time > kMayExplain)
+      continue;
+    report.add_notes(
+        fmt::format("{} met an exception or a signal {:.0f} s before the first GPU failure",
+                    other.who(), absl::ToDoubleSeconds(*failure - *time)));
+    break;
+  }
   const bool unattributed = std::ranges::any_of(
       processes, [](const Process& process) { return process.shared && !process.asserts.empty(); });
   if (unattributed) {
@@ -204,7 +217,7 @@ std::string Verdict(std::span<const Process> processes, std::optional<std::uint3
                        asserted == failed.size() ? "asserted" : did);
   }
   if (auto others = WithOtherFailure(processes); !others.empty()) {
-    return fmt::format("no GPU failure; {} had an exception or was killed",
+    return fmt::format("no GPU failure; {} met an exception or a signal",
                        others.size() == 1 ? Brief(others.front()) : HowMany(others, world_size));
   }
   if (const auto victims = Select(processes, &Process::victim); !victims.empty()) {
@@ -227,9 +240,11 @@ void AddConclusions(const ProcessesByAttempt& attempts, v1::JobReport& report) {
   if (!report.failures().empty()) {
     report.set_next_step(NextStepAfter(report.failures(0)));
   } else if (!report.other_groups().empty()) {
+    const std::string& text = report.other_groups(0).error().text();
+    const bool killed = text.find("Killed") != std::string::npos || text.ends_with("= -9");
     report.set_next_step(
-        "start from the first exception or signal above; SIGKILL usually means "
-        "that the host ran out of memory");
+        killed ? "SIGKILL usually means that the host ran out of memory: check its kernel log"
+               : "start from the first exception or signal above");
   } else if (causes.empty() && !report.victims().empty()) {
     AddSilentRanks(processes, report);
     report.set_next_step(

@@ -92,6 +92,13 @@ DIALECTS = {
     ),
     "after a progress bar": ("\r 9%|# | 1/9 [00:01<00:09, 1.0it/s, l=[2]]" + LINE, SITE),
     "glued to a number": ("loss=2.31" + LINE, SITE),
+    "glued to a count": ("Epoch 1/10" + LINE, SITE),
+    "glued to dots": ("Generating..." + LINE, SITE),
+    "glued to a word": ("Hello world" + assert_line(file="/opt/k.cu"), {"file": "/opt/k.cu"}),
+    "glued to a path, then whole": ("saved to /out" + LINE + LINE, SITE),
+    "glued to a value": ("loss: 0.53" + LINE + LINE, SITE | {"host": None, "lines": 2}),
+    "glued to kokkos": (f"step 5:0: : {AT} Assertion `x` failed.", {"file": ""}),
+    "no-break spaces": (LINE.replace(" ", "\xa0"), SITE),
     "glued, then whole": ("hello" + LINE + assert_line(1), SITE | {"threads": 2}),
 }
 
@@ -109,6 +116,8 @@ PREFIXES = {
     "[3] ": {"rank": 3},
     "worker-1: ": {"host": "worker-1"},
     "master: ": {"host": "master"},
+    "gpu_node_1: ": {"host": "gpu_node_1"},
+    "(Driver pid=1) (Learner pid=41, ip=192.0.2.11) ": {"host": "192.0.2.11"},
     "192.0.2.10: [default0]:": {"host": "192.0.2.10", "local_rank": 0},
     "\x1b[36m(Trainer pid=41, ip=192.0.2.11)\x1b[0m ": {"host": "192.0.2.11"},
     "(worker1, rank=1, pid=42, ip=192.0.2.11) ": {"host": "192.0.2.11"},
@@ -144,6 +153,9 @@ LOOK_ALIKES = [
     '  9 | printf("[CUDA_KERNEL_ASSERT] %s:%d: block: [%d,%d,%d], thread: [%d,%d,%d]");',
     "k.cu:12: block: [0,0,0], thread: [1,0,0] sum=3",
     "the command `make` failed.",
+    'hint: if you see "CUDA error: device-side assert triggered", check your labels',
+    '  self.assertIn("CUDA error: device-side assert triggered", output)',
+    "cuda check: uncorrectable ECC error count 0",
     "WARNING: download failed: Connection reset by peer",
     "RuntimeError: CUDA error: out of memory",
 ]
@@ -232,6 +244,15 @@ def test_a_line_that_a_terminal_wraps_is_one_site(width):
     wrapped += [[line[at : at + width] for at in range(0, len(line), width)] for line in lines]
     finding = only(decode_text("".join(p + "\n" for w in wrapped for p in w)), {"threads": 3})
     assert finding["file"] == "/src/k.cu"
+
+
+@pytest.mark.parametrize("padding", ["", "    "])
+@pytest.mark.parametrize("width", [60, 72, 80, 100, 112, 160, 170, 186])
+def test_a_long_path_and_condition_survive_wrapping(width, padding):
+    site = {"file": "/opt/conda/" + "pytorch_17/work/" * 4 + "Indexing.cu", "condition": "a" * 50}
+    line = assert_line(**site).rstrip("\n")
+    pieces = [line[at : at + width] for at in range(0, len(line), width)]
+    only(decode_text("".join(f"{piece}{padding}\n" for piece in pieces)), site)
 
 
 def test_a_torn_line_is_counted_and_invents_no_site():

@@ -60,8 +60,27 @@ def test_a_rank_is_never_guessed(lines, rank):
 
 def test_role_rank_is_a_local_rank():
     log = assert_line(prefix="[rank0]:") + f"[rank0]:[rank8]: {DEVICE_ERROR}"
-    [finding] = decode(input=log)["asserts"]
-    assert (finding["rank"], finding["local_rank"]) == (8, 0)
+    report = decode(input=log + "[rank0]:  what():  CUDA error: device-side assert triggered\n")
+    [finding] = report["asserts"]
+    assert (finding["rank"], finding["local_rank"], report["failed_ranks"]) == (8, 0, [8])
+
+
+def test_an_assert_behind_another_ranks_python_prefix_is_not_that_ranks():
+    report = decode(input=f"[rank0]: {assert_line()}{TIMEOUT.format(0)}[rank1]: {DEVICE_ERROR}")
+    assert (report["failed_ranks"], report["victim_ranks"]) == ([1], [0])
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "run.sh: line 3: 4100 Killed                  python train.py",
+        "[launch.py:322:sigkill_handler] ['python'] exits with return code = -9",
+        "srun: error: node2: task 12: Out Of Memory",
+        "slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2025-03-04T10:00:00 DUE TO TIME LIMIT ***",
+    ],
+)
+def test_a_notice_of_a_signal_is_another_failure(line):
+    assert [other["text"] for other in decode(input=line)["other_failures"]] == [line]
 
 
 def test_a_workers_console_and_file_are_one_process(tmp_path):
