@@ -30,6 +30,7 @@ include(cmake/Dependencies.cmake)
 foreach(folder proto program decoder report rpc agent aggregator cli)
   add_subdirectory(${folder})
 endforeach()
+add_subdirectory(deploy/packages)
 
 set_target_properties(firstfault_decoder firstfault_report firstfault_tailer firstfault PROPERTIES UNITY_BUILD ON)
 

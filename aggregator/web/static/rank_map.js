@@ -133,7 +133,7 @@ function drawBlocks(grid) {
  * @param {RankState[]} states
  */
 function findRings(grid, states) {
-  if (grid.size > RING_RADIUS * 1.5) return [];
+  if (grid.size > RING_RADIUS) return [];
   return states
     .filter(({ suspect, ranks }) => suspect && ranks.length <= MOST_RINGS)
     .flatMap(({ colour, ranks }) =>

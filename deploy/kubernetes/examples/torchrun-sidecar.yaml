@@ -1,0 +1,76 @@
+# A two-node torchrun Job with the agent as a native sidecar (Kubernetes 1.29 or later), which reads
+# a file for each rank. The same initContainers and volumes fit a PyTorchJob or a JobSet.
+apiVersion: v1
+kind: Service
+metadata:
+  name: train
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector: {batch.kubernetes.io/job-name: train}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: train
+spec:
+  completionMode: Indexed
+  completions: 2
+  parallelism: 2
+  template:
+    spec:
+      restartPolicy: Never
+      subdomain: train
+      containers:
+        - name: trainer
+          image: example.com/your-training-image
+          command:
+            - torchrun
+            - --nnodes=2
+            - --nproc-per-node=gpu
+            - --node-rank=$(JOB_COMPLETION_INDEX)
+            - --master-addr=train-0.train
+            - --log-dir=/logs
+            - --tee=3
+            - train.py
+          resources:
+            limits: {nvidia.com/gpu: 8}
+          volumeMounts:
+            - {name: logs, mountPath: /logs}
+      initContainers:
+        # It has no probes: a sidecar's would hold up the trainer, or make the pod unready.
+        - name: firstfault
+          image: example.com/firstfault:0.1.0
+          restartPolicy: Always
+          command:
+            - firstfault-agent
+            - --aggregator=firstfault.firstfault.svc:7717
+            - --token-file=/etc/firstfault/send
+            - --state-dir=/var/lib/firstfault-agent
+            - --job=$(NAMESPACE)/$(JOB)
+            - --label=namespace=$(NAMESPACE)
+            - --host=$(NODE)
+            - /logs
+          env:
+            - {name: NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            - {name: NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            - name: JOB
+              valueFrom: {fieldRef: {fieldPath: "metadata.labels['batch.kubernetes.io/job-name']"}}
+          # Equal, so that the sidecar does not lower the pod's QoS class.
+          resources:
+            requests: {cpu: 250m, memory: 128Mi}
+            limits: {cpu: 250m, memory: 128Mi}
+          securityContext:
+            # The trainer's user, since torchrun's folder is private to it.
+            runAsUser: 0
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: logs, mountPath: /logs, readOnly: true}
+            - {name: firstfault-state, mountPath: /var/lib/firstfault-agent}
+            - {name: firstfault-token, mountPath: /etc/firstfault, readOnly: true}
+      volumes:
+        - {name: logs, emptyDir: {}}
+        - {name: firstfault-state, emptyDir: {}}
+        - {name: firstfault-token, secret: {secretName: firstfault-send-token}}

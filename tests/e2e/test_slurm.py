@@ -1,0 +1,152 @@
+"""The sbatch example and the hook, under a real Slurm, with jobs that replay a capture."""
+
+import os
+import shutil
+import subprocess
+import time
+from contextlib import closing
+
+import pytest
+from harness import BIN, ROOT, wait_for
+from slurm import USER, Slurm
+
+HOOK = ROOT / "deploy/slurm/slurm-hook"
+
+pytestmark = pytest.mark.skipif("sanitize" in str(BIN), reason="this tests scripts, not programs")
+
+
+@pytest.fixture(scope="module")
+def slurm():
+    if os.geteuid() != 0:
+        pytest.skip("Slurm and its network namespace need root")
+    with closing(Slurm()) as cluster:
+        cluster.start()
+        yield cluster
+        assert "drain" not in cluster.node_state()
+
+
+@pytest.fixture
+def agent(slurm):
+    started = slurm.start_agent()
+    yield started
+    started.stop()
+
+
+def whole_report(slurm, job):
+    wait_for(lambda: slurm.report(job).get("victim_ranks") == [0, 2])
+    report = slurm.report(job)
+    assert report["failed_ranks"] == [1, 3]
+    return report
+
+
+def test_the_example_reports_without_root(slurm):
+    slurm.add_program("torchrun", f'#!/bin/sh\necho "$@"\ncat {slurm.capture} >&2\nexit 1\n')
+    script = shutil.copy(ROOT / "deploy/slurm/train.sbatch", slurm.home)
+    env = slurm.env | {"FIRSTFAULT_AGGREGATOR": "127.0.0.1:7717"}
+
+    job = slurm.submit(script, "train.py", env=env)
+
+    wait_for(lambda: slurm.job_state(job) == "FAILED")
+    output = (slurm.home / f"slurm-{job}.out").read_text()
+    assert f"--rdzv-endpoint node1:29500 --rdzv-id {job} train.py" in output
+    assert f"job {job}: 2 ranks asserted" in output
+    report = whole_report(slurm, job)
+    assert report["labels"]["user"] == USER
+    assert sorted(finding["rank"] for finding in report["asserts"]) == [1, 3]
+
+
+def test_the_hook_finds_output_wherever_it_goes(slurm, agent):
+    replay = ["--wrap", f"cat {slurm.capture} >&2"]
+    patterns = ["--output=%x %u.%N.%5j.%s%%.txt", f"--error={slurm.home}/%A-%3t.err"]
+
+    plain = slurm.submit(*replay)
+    custom = slurm.submit("--job-name=a$(b) *", "--account=vision", *patterns, *replay)
+    merged = slurm.submit("--job-name=a$(b) *", patterns[0], *replay)
+    array = slurm.submit("--array=3-4", *replay)
+
+    whole_report(slurm, plain)
+    labels = whole_report(slurm, custom)["labels"]
+    assert labels == {"user": USER, "account": "vision", "name": "a$(b) *"}
+    path = whole_report(slurm, merged)["asserts"][0]["seen"]["path"]
+    assert path.startswith(f"{slurm.home}/a$(b) * {USER}.")
+    assert path.endswith(f".{merged:0>5}.batch%.txt")
+    for task in (f"{array}_3", f"{array}_4"):
+        report = whole_report(slurm, task)
+        assert slurm.report(report["labels"]["slurm_job_id"])["job_id"] == task
+    wait_for(lambda: not any(slurm.job_files.iterdir()))
+
+
+def test_a_job_does_not_inherit_the_failure_in_a_reused_file(slurm, agent):
+    shutil.chown(shutil.copy(slurm.capture, slurm.home / "train.log"), USER)
+
+    job = slurm.submit("--output=train.log", "--wrap", "echo fine")
+
+    wait_for(lambda: slurm.job_state(job) == "COMPLETED" and slurm.report(job))
+    agent.stop()
+    assert slurm.report(job)["asserts"] == []
+
+
+def test_a_job_does_not_get_the_failure_of_the_next_one_in_its_file(slurm, agent):
+    healthy = slurm.submit("--output=again.log", "--wrap", "echo fine")
+    wait_for(lambda: slurm.report(healthy))
+
+    # A real job also takes a while to reach its first kernel.
+    started = f"until [ -e {slurm.job_files}/$SLURM_JOB_ID.job ]; do sleep 0.1; done; sleep 1"
+    failing = slurm.submit("--output=again.log", "--wrap", f"{started}; cat {slurm.capture}")
+
+    wait_for(lambda: any(slurm.report(job).get("asserts") for job in (healthy, failing)))
+    assert slurm.report(healthy)["asserts"] == []
+    whole_report(slurm, failing)
+
+
+def test_a_requeued_job_is_a_new_attempt(slurm, agent):
+    script = f'cat {slurm.capture}; [ -n "$SLURM_RESTART_COUNT" ] || sleep 60'
+    job = slurm.submit("--requeue", "--wrap", script)
+    whole_report(slurm, job)
+
+    slurm.run("scontrol", "requeue", job)
+    wait_for(lambda: slurm.job_state(job) == "PENDING")
+    # Slurm would wait two minutes. It refuses to start a job in the second in which it ended it.
+    time.sleep(2)
+    slurm.run("scontrol", "update", f"JobId={job}", "StartTime=now")
+
+    wait_for(lambda: len(slurm.report(job)["attempts"]) == 2)
+    assert whole_report(slurm, job)["attempt"] == 1
+
+
+def test_a_job_cannot_have_another_users_file_read(slurm, agent):
+    private = slurm.folder / "private.log"
+    shutil.copy(slurm.capture, private)
+    private.chmod(0o600)
+
+    job = slurm.submit("--output=mine.log", "--wrap", f"ln -sf {private} mine.log; sleep 1")
+
+    gaps = wait_for(lambda: slurm.report(job).get("coverage", {}).get("gaps"))
+    assert gaps[0]["path"] in (str(private), f"{slurm.home}/mine.log")
+    assert slurm.report(job)["asserts"] == []
+
+
+@pytest.mark.parametrize("context", ["prolog_slurmd", "epilog_slurmd", ""])
+def test_the_hook_succeeds_at_once_when_all_else_fails(tmp_path, context):
+    never = tmp_path / "never"
+    os.mkfifo(never)
+    (tmp_path / "scontrol").write_text(f"#!/bin/sh\nread -r line < {never}\n")
+    (tmp_path / "scontrol").chmod(0o755)
+    env = {"SLURM_SCRIPT_CONTEXT": context, "FIRSTFAULT_JOB_FILES": "/dev/null/jobs"}
+
+    result = subprocess.run(
+        [HOOK], env=env | {"PATH": str(tmp_path)}, capture_output=True, check=False
+    )
+
+    assert (result.returncode, result.stdout, result.stderr) == (0, b"", b"")
+    if context == "prolog_slurmd":
+        # Something must still be reading: the hook did not wait for it.
+        wait_for(lambda: is_being_read(never))
+
+
+def is_being_read(fifo):
+    try:
+        os.close(os.open(fifo, os.O_WRONLY | os.O_NONBLOCK))
+    except OSError:
+        return False
+    return True
