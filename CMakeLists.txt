@@ -19,7 +19,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 # Protobuf's headers take longer to compile and lint than our code does, so each is read once for
 # many files.
-set(CMAKE_UNITY_BUILD OFF)
+set(CMAKE_UNITY_BUILD ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 11)
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>")
 # Every shared library costs start-up time and memory.
@@ -31,8 +31,6 @@ foreach(folder proto program decoder report rpc agent aggregator cli)
   add_subdirectory(${folder})
 endforeach()
 add_subdirectory(deploy/packages)
-
-set_target_properties(firstfault_decoder firstfault_report firstfault_tailer firstfault PROPERTIES UNITY_BUILD ON)
 
 if(FIRSTFAULT_BUILD_TESTS)
   enable_testing()

@@ -21,8 +21,8 @@ namespace {
 // Reading again what was read since the last save is harmless, so plain progress can wait.
 constexpr absl::Duration kSaveProgressAfter = absl::Seconds(10);
 constexpr absl::Duration kSaveResultsAfter = absl::Milliseconds(500);
-// The longest that a save may hold up an alert.
-constexpr absl::Duration kQuickSave = absl::Milliseconds(2);
+// The largest state whose saving may hold up an alert, by a few milliseconds.
+constexpr std::size_t kQuickSaveBytes = 2 << 20;
 // Together within the two seconds that a stop may take.
 constexpr absl::Duration kLastRead = absl::Milliseconds(500);
 constexpr absl::Duration kLastSend = absl::Milliseconds(900);
@@ -41,8 +41,8 @@ class Checkpoints {
   // A key that was sent but not saved might come out differently after a crash, if its file were
   // rotated meanwhile. So a new key is saved first, where that is quick.
   void BeforeDelivery(absl::Time now) {
-    if (tailer_.keys_changed() && cost_ < kQuickSave && now >= rested_at_) Save();
-    if (tailer_.keys_changed()) due_ = std::min(due_, now + 10 * kQuickSave);
+    if (tailer_.keys_changed() && bytes_ <= kQuickSaveBytes) Save();
+    if (tailer_.keys_changed()) due_ = now;
     if (tailer_.has_results()) due_ = std::min(due_, now + kSaveResultsAfter);
     if (tailer_.advanced()) due_ = std::min(due_, now + kSaveProgressAfter);
   }
@@ -59,11 +59,11 @@ class Checkpoints {
     tailer_.Save(state);
     for (v1::Observation& observation : outbox_.Unacknowledged())
       *state.add_outbox() = std::move(observation);
+    bytes_ = state.ByteSizeLong();
     const bool saved = store_.Save(std::move(state));
     const absl::Time end = absl::Now();
-    cost_ = end - start;
     // A large state takes a twentieth of the time at most.
-    rested_at_ = cost_ < kQuickSave ? end : end + std::min(20 * cost_, kSaveProgressAfter);
+    rested_at_ = end + std::min(20 * (end - start), kSaveProgressAfter);
     due_ = saved ? absl::InfiniteFuture() : end + absl::Seconds(1);
   }
 
@@ -73,7 +73,7 @@ class Checkpoints {
   const Outbox& outbox_;
   absl::Time due_ = absl::InfiniteFuture();
   absl::Time rested_at_ = absl::InfinitePast();
-  absl::Duration cost_;
+  std::size_t bytes_ = 0;
 };
 
 // A path with fields is both a place to look and a pattern to read.

@@ -17,7 +17,7 @@ struct FollowContext {
   // Bytes older than this when their log is first found alert no one.
   absl::Duration stale_after;
   Folders folders;
-  std::vector<char> buffer = std::vector<char>(limits::kLineBytes);
+  ReadBuffer buffer;
 };
 
 // Follows one path through rotation, truncation, replacement and deletion. A file is known by its

@@ -137,7 +137,7 @@ void Segment::Feed(std::string_view bytes, const Arrival& arrival, absl::Time no
   take(bytes.size());
 }
 
-absl::StatusOr<Segment::Progress> Segment::Read(const Stamp& stamp, std::span<char> buffer,
+absl::StatusOr<Segment::Progress> Segment::Read(const Stamp& stamp, ReadBuffer& buffer,
                                                 absl::Time now) {
   if (has_holes()) RewindIfHoleFilled(now);
   const bool plain = !file_->compressed();
@@ -152,19 +152,20 @@ absl::StatusOr<Segment::Progress> Segment::Read(const Stamp& stamp, std::span<ch
   for (int i = 0; i < kReadsPerTurn && !at_end_; ++i) {
     // Reading the last bytes again with the new ones shows any truncation up to this very moment.
     const std::size_t overlap = plain ? mark().tail().size() : 0;
-    std::uint64_t wanted = buffer.size();
+    const std::span<char> room = buffer.For(mark().size() - overlap);
+    std::uint64_t wanted = room.size();
     for (const std::uint64_t boundary : {state_.found_size(), backlog_end_}) {
       if (boundary > mark().size() && boundary - mark().size() < wanted - overlap) {
         wanted = boundary - mark().size() + overlap;
       }
     }
     const absl::StatusOr<std::size_t> size =
-        file_->ReadAt(mark().size() - overlap, buffer.first(wanted));
+        file_->ReadAt(mark().size() - overlap, room.first(wanted));
     if (!size.ok()) {
       at_end_ = !plain;
       return size.status();
     }
-    const std::string_view bytes(buffer.data(), *size);
+    const std::string_view bytes(room.data(), *size);
     if (plain && !SameBytes(mark().tail(), bytes.substr(0, overlap))) return Progress::kLost;
     if (bytes.size() > overlap) {
       Feed(bytes.substr(overlap), ArrivalOf(stamp, now), now);

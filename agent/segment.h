@@ -3,12 +3,12 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 
 #include "absl/time/time.h"
 #include "agent/log_file.h"
 #include "agent/pacing.h"
+#include "agent/read_buffer.h"
 #include "decoder/decoder.h"
 #include "firstfault/v1/state.pb.h"
 
@@ -36,7 +36,7 @@ class Segment {
   void MarkAsBacklog();
 
   // Reads one turn's worth. `stamp` is the open file's.
-  absl::StatusOr<Progress> Read(const Stamp& stamp, std::span<char> buffer, absl::Time now);
+  absl::StatusOr<Progress> Read(const Stamp& stamp, ReadBuffer& buffer, absl::Time now);
 
   // Goes on in another file that holds the same bytes.
   void Attach(std::unique_ptr<LogFile> file);

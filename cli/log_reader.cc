@@ -7,9 +7,9 @@
 
 #include <cstring>
 #include <memory>
-#include <vector>
+#include <span>
 
-#include "decoder/limits.h"
+#include "agent/read_buffer.h"
 
 namespace firstfault {
 namespace {
@@ -31,7 +31,8 @@ absl::Status ReadLog(const std::string& path,
   if (descriptor < 0) return absl::NotFoundError(failure(std::strerror(errno)));
   const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(gzdopen(descriptor, "rb"), gzclose);
 
-  thread_local std::vector<char> buffer(limits::kLineBytes);
+  thread_local ReadBuffer room;
+  const std::span<char> buffer = room.For(0);
   bool wide = false;
   z_off_t stored = 0;
   for (bool first = true;; first = false) {

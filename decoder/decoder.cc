@@ -9,7 +9,6 @@ namespace {
 
 // A record's literal comes at most this far after the record's start.
 constexpr std::size_t kLongestHead = 20 << 10;
-constexpr std::size_t kLongestSpacer = 96;
 
 // The position after the last newline in text[from, to), or `from`.
 std::size_t LineStart(std::string_view text, std::size_t from, std::size_t to) {
@@ -207,13 +206,13 @@ std::size_t Decoder::CountRepeats(std::string_view text, std::size_t at) {
   const Shape& shape = *last_shape_;
   Shape::Fields fields;
   while (true) {
-    const bool spaced = !spacer_.empty() && text.substr(at).starts_with(spacer_);
-    const std::size_t start = spaced ? at + spacer_.size() : at;
-    const std::size_t length = shape.Match(text.substr(start), fields);
-    if (length == 0 || !Repeat(shape, fields, start + length)) return at;
-    if (spaced) history_.Append(spacer_);
-    cursor_.line += spaced ? 2 : 1;
-    at = start + length;
+    const std::size_t space =
+        shape.spacer() != nullptr ? shape.spacer()->Match(text.substr(at), fields) : 0;
+    const std::size_t length = shape.Match(text.substr(at + space), fields);
+    if (length == 0 || !Repeat(shape, fields, at + space + length)) return at;
+    if (space > 0) history_.Append(text.substr(at, space));
+    cursor_.line += space > 0 ? 2 : 1;
+    at += space + length;
   }
 }
 
@@ -245,12 +244,9 @@ void Decoder::Scan(std::string_view text) {
     ++cursor_.line;
     quiet = at = start + line.size();
     Shape::Fields fields;
-    const Shape* shape = attentive ? nullptr : shapes_.Find(line, fields);
+    Shape* shape = attentive ? nullptr : shapes_.Find(line, fields);
     if (shape != nullptr && Repeat(*shape, fields, at)) {
-      last_shape_ = shape;
-      const bool one_short_line =
-          passed.size() <= kLongestSpacer && passed.find('\n') + 1 == passed.size();
-      if (one_short_line && !Contains(passed, kRankTag)) spacer_ = passed;
+      if (std::exchange(last_shape_, shape) == shape) shape->NoteSpacer(passed);
     } else if (!Interpret(line, offset_ + start)) {
       history_.Append(line);
     }

@@ -102,9 +102,8 @@ class Decoder {
   std::uint32_t long_lines_ = 0;
 
   Shapes shapes_;
-  const Shape* last_shape_ = nullptr;
-  // The short quiet line, if any, that last came between two assert lines.
-  std::string spacer_;
+  Shape* last_shape_ = nullptr;
+
   std::uint64_t shapes_epoch_ = 0;
   Ledger::When arrived_;
 };

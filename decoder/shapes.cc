@@ -8,6 +8,7 @@ namespace firstfault {
 namespace {
 
 constexpr std::size_t kMostBytes = 12 << 20;
+constexpr std::size_t kLongestSpacer = 96;
 constexpr std::size_t kMostPerHead = 16;
 constexpr std::size_t kMostRankHeads = 1 << 18;
 constexpr std::size_t kHeadWithoutCoordinates = 64;
@@ -44,14 +45,24 @@ std::uint64_t HashAssertHead(std::string_view line) {
   return HashHead(line.substr(0, kHeadWithoutCoordinates), 0);
 }
 
-struct Span {
-  std::size_t start;
-  std::size_t end;
-  std::uint32_t field;
-};
+// The match of `pattern`, if there is exactly one.
+std::optional<Pattern::Match> FindOnly(const Pattern& pattern, std::string_view line) {
+  auto match = pattern.Find(line);
+  if (!match) return std::nullopt;
+  line.remove_prefix(match->whole().data() + match->whole().size() - line.data());
+  return pattern.In(line) ? std::nullopt : match;
+}
+
+const Pattern& ClockPattern() {
+  static const Pattern kClock(R"(\d\d:\d\d:(?P<seconds>\d\d(?:\.\d+)?))");
+  return kClock;
+}
+
+}  // namespace
 
 // The runs of digits in `part`, which lies in `line`.
-std::vector<Span> DigitRuns(std::string_view line, std::string_view part, std::uint32_t field) {
+std::vector<Shape::Span> Shape::DigitRuns(std::string_view line, std::string_view part,
+                                          std::uint32_t field) {
   std::vector<Span> runs;
   const std::size_t start = part.data() - line.data();
   for (std::size_t i = start; i < start + part.size(); ++i) {
@@ -62,15 +73,8 @@ std::vector<Span> DigitRuns(std::string_view line, std::string_view part, std::u
   return runs;
 }
 
-// The match of `pattern`, if there is exactly one.
-std::optional<Pattern::Match> FindOnly(const Pattern& pattern, std::string_view line) {
-  auto match = pattern.Find(line);
-  if (!match) return std::nullopt;
-  line.remove_prefix(match->whole().data() + match->whole().size() - line.data());
-  return pattern.In(line) ? std::nullopt : match;
-}
-
-bool AddCoordinateSpans(std::string_view line, const Coordinates& at, std::vector<Span>& spans) {
+bool Shape::AddCoordinateSpans(std::string_view line, const Coordinates& at,
+                               std::vector<Span>& spans) {
   static const Pattern kBoth(R"([\[(]\d+,\d+,\d+[\])], [a-z :]+[\[(]\d+,\d+,\d+[\])])");
   const auto match = FindOnly(kBoth, line);
   if (!match) return false;
@@ -87,10 +91,7 @@ bool AddCoordinateSpans(std::string_view line, const Coordinates& at, std::vecto
   return true;
 }
 
-}  // namespace
-
 std::unique_ptr<Shape> Shape::Learn(std::string_view line, const Interpreter::PlainAssert& parsed) {
-  static const Pattern kClock(R"(\d\d:\d\d:(?P<seconds>\d\d(?:\.\d+)?))");
   auto shape = std::make_unique<Shape>();
   shape->site_ = parsed.site;
   shape->has_coordinates_ = parsed.coordinates.has_value();
@@ -99,7 +100,7 @@ std::unique_ptr<Shape> Shape::Learn(std::string_view line, const Interpreter::Pl
   if (parsed.coordinates && !AddCoordinateSpans(line, *parsed.coordinates, spans)) return nullptr;
 
   // A clock that is not the line's time could be part of its site.
-  const auto clock = FindOnly(kClock, line);
+  const auto clock = FindOnly(ClockPattern(), line);
   if (clock && (parsed.printed || clock->whole().data() <= line.data() + 1)) {
     std::vector<Span> runs = DigitRuns(line, *clock->Text("seconds"), kIgnored);
     runs[0].field = kSeconds;
@@ -116,19 +117,33 @@ std::unique_ptr<Shape> Shape::Learn(std::string_view line, const Interpreter::Pl
                       std::back_inserter(spans));
   }
 
+  return shape->Cut(line, std::move(spans)) ? std::move(shape) : nullptr;
+}
+
+void Shape::NoteSpacer(std::string_view lines) {
+  const bool one_short_line =
+      !lines.empty() && lines.size() <= kLongestSpacer && lines.find('\n') + 1 == lines.size();
+  if (spacer_ || !one_short_line || Contains(lines, kRankTag)) return;
+  const auto clock = ClockPattern().Find(lines);
+  spacer_ = std::make_unique<Shape>();
+  spacer_->Cut(lines,
+               clock ? DigitRuns(lines, *clock->Text("seconds"), kIgnored) : std::vector<Span>());
+}
+
+bool Shape::Cut(std::string_view line, std::vector<Span> spans) {
   std::ranges::sort(spans, {}, &Span::start);
   spans.push_back({line.size(), line.size(), kEnd});
   std::size_t done = 0;
   for (const Span& span : spans) {
-    if (span.start < done) return nullptr;
-    shape->fixed_ += line.substr(done, span.start - done);
-    shape->steps_.push_back({static_cast<std::uint32_t>(span.start - done), span.field});
+    if (span.start < done) return false;
+    fixed_ += line.substr(done, span.start - done);
+    steps_.push_back({static_cast<std::uint32_t>(span.start - done), span.field});
     done = span.end;
   }
-  return shape;
+  return true;
 }
 
-const Shape* Shapes::Find(std::string_view line, Shape::Fields& fields) const {
+Shape* Shapes::Find(std::string_view line, Shape::Fields& fields) const {
   const auto bucket = by_head_.empty() ? by_head_.end() : by_head_.find(HashAssertHead(line));
   if (bucket == by_head_.end()) return nullptr;
   for (auto shape = bucket->second.rbegin(); shape != bucket->second.rend(); ++shape) {
@@ -138,7 +153,7 @@ const Shape* Shapes::Find(std::string_view line, Shape::Fields& fields) const {
   return nullptr;
 }
 
-const Shape* Shapes::Learn(std::string_view line, const Interpreter::PlainAssert& parsed) {
+Shape* Shapes::Learn(std::string_view line, const Interpreter::PlainAssert& parsed) {
   std::unique_ptr<Shape> shape = Shape::Learn(line, parsed);
   if (shape == nullptr) return nullptr;
   if (bytes_ > kMostBytes) Clear();

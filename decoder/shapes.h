@@ -27,6 +27,11 @@ class Shape {
   static std::unique_ptr<Shape> Learn(std::string_view line,
                                       const Interpreter::PlainAssert& parsed);
 
+  // `lines`, which have no literal, came between two lines of this shape. PyTorch's printf leaves a
+  // blank one there.
+  void NoteSpacer(std::string_view lines);
+  const Shape* spacer() const { return spacer_.get(); }
+
   // The length of the line with which `text` starts, if it has this shape, else 0. `text` ends
   // with a newline.
   std::size_t Match(std::string_view text, Fields& fields) const {
@@ -71,8 +76,26 @@ class Shape {
     std::uint32_t field;
   };
 
+  // Where a field stands in a line.
+  struct Span {
+    std::size_t start;
+    std::size_t end;
+    std::uint32_t field;
+  };
+
+  static std::vector<Span> DigitRuns(std::string_view line, std::string_view part,
+                                     std::uint32_t field);
+  static bool AddCoordinateSpans(std::string_view line, const Coordinates& at,
+                                 std::vector<Span>& spans);
+  // False if the spans overlap.
+  bool Cut(std::string_view line, std::vector<Span> spans);
+
   static bool Equal(const char* a, const char* b, std::size_t size) {
-    return size == 1 ? *a == *b : std::memcmp(a, b, size) == 0;
+    if (size == 1) return *a == *b;
+    if (size < 16 || size > 48) return std::memcmp(a, b, size) == 0;
+    // Comparisons of a fixed size are inlined, and most of a line's parts are this short.
+    return std::memcmp(a, b, 16) == 0 && std::memcmp(a + size / 2 - 8, b + size / 2 - 8, 16) == 0 &&
+           std::memcmp(a + size - 16, b + size - 16, 16) == 0;
   }
 
   std::string fixed_;
@@ -80,14 +103,15 @@ class Shape {
   Ledger::Site* site_ = nullptr;
   bool has_coordinates_ = false;
   std::optional<Ledger::When> minute_;
+  std::unique_ptr<Shape> spacer_;
 };
 
 // What the fast path knows. It holds pointers into the ledger, so it is cleared with each epoch.
 class Shapes {
  public:
-  const Shape* Find(std::string_view line, Shape::Fields& fields) const;
+  Shape* Find(std::string_view line, Shape::Fields& fields) const;
   // Invalidates the shapes returned earlier.
-  const Shape* Learn(std::string_view line, const Interpreter::PlainAssert& parsed);
+  Shape* Learn(std::string_view line, const Interpreter::PlainAssert& parsed);
 
   // Whether the "[rank" at `tag` in `line` was seen before behind the same prefixes, and so can
   // name no new rank. If not, it is taken to be seen now.

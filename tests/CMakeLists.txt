@@ -15,6 +15,7 @@ add_subdirectory(aggregator)
 # nvcc's programs are not built with the sanitizers.
 find_program(CMAKE_CUDA_COMPILER nvcc PATHS /usr/local/cuda/bin)
 if(CMAKE_CUDA_COMPILER AND NOT CMAKE_CXX_FLAGS_RELEASE MATCHES "sanitize")
+  set(CMAKE_UNITY_BUILD OFF)
   add_subdirectory(device)
 else()
   message(STATUS "Leaving out the device library's tests")

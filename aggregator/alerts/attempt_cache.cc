@@ -33,6 +33,7 @@ v1::Observation Outline(const v1::Observation& from) {
   v1::Observation into;
   *into.mutable_stream() = from.stream();
   *into.mutable_writer() = from.writer();
+  *into.mutable_readers() = from.readers();
   if (from.has_speaker()) into.set_speaker(from.speaker());
   for (const v1::Finding& finding : from.asserts()) Outline(finding, *into.add_asserts());
   for (const v1::Finding& finding : from.warnings()) Outline(finding, *into.add_warnings());

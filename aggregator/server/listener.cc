@@ -20,7 +20,7 @@ namespace firstfault {
 namespace {
 
 // The kernel lowers it to net.core.somaxconn.
-constexpr int kBacklog = 65535;
+constexpr int kPendingConnections = 65535;
 
 void SetOption(int socket, int level, int name, int value) {
   setsockopt(socket, level, name, &value, sizeof value);
@@ -32,7 +32,8 @@ int Listen(const addrinfo& address) {
   if (listener < 0) return -errno;
   SetOption(listener, SOL_SOCKET, SO_REUSEADDR, 1);
   if (address.ai_family == AF_INET6) SetOption(listener, IPPROTO_IPV6, IPV6_V6ONLY, 0);
-  if (bind(listener, address.ai_addr, address.ai_addrlen) == 0 && listen(listener, kBacklog) == 0) {
+  if (bind(listener, address.ai_addr, address.ai_addrlen) == 0 &&
+      listen(listener, kPendingConnections) == 0) {
     return listener;
   }
   const int cause = errno;

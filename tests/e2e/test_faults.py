@@ -129,14 +129,14 @@ class Faults:
 
     @staticmethod
     def is_up(daemon):
-        """It has set its signals up, so a write past the limit fails and does not kill it."""
-        with open(f"/proc/{daemon.process.pid}/status") as status:
-            ignored = next(int(x.split()[1], 16) for x in status if x.startswith("SigIgn"))
-        return ignored >> (signal.SIGXFSZ - 1) & 1
+        """It has set its signals up, so neither SIGTERM nor a write past the limit kills it."""
+        return len(os.listdir(f"/proc/{daemon.process.pid}/task")) > 1
 
     def damage_state(self, _):
         self.heal()
-        self.agent.stop()
+        # A clean stop leaves both copies whole, so that this fault damages only one.
+        wait_for(lambda: self.is_up(self.agent))
+        assert self.agent.stop() == 0
         for path in self.chance.sample(sorted(self.agent.state.glob("state*")), 1):
             data = path.read_bytes()
             path.write_bytes(data[: self.chance.randrange(len(data) + 1)] + b"\xff" * 8)
