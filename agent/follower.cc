@@ -25,7 +25,14 @@ bool StartsAlike(LogFile& file, const v1::Mark& mark) {
   return SameBytes(mark.head().substr(0, head.size()), head);
 }
 
+// logrotate gives an archive the original's time, which is before that of the copy it was made
+// from.
+bool IsArchiveOf(LogFile& file, const v1::Mark& mark) {
+  return file.compressed() && file.HoldsExactly(mark);
+}
+
 bool IsCopyOf(LogFile& file, const v1::Mark& mark) {
+  if (IsArchiveOf(file, mark)) return true;
   return file.stamp().modified_ns + kTimeSlackNs >= mark.modified_ns() && file.Holds(mark);
 }
 
@@ -321,8 +328,9 @@ Follower::Files Follower::UnreadRotations(absl::Time now) {
     std::unique_ptr<LogFile> file = Open(*path);
     if (!file || IsEmpty(*file)) continue;
     const bool is_current = current_ && current_->IsFile(file->stamp());
-    if (!is_current && (WasRead(*file) || file->stamp().modified_ns + kTimeSlackNs < horizon))
-      break;
+    const bool too_old = file->stamp().modified_ns + kTimeSlackNs < horizon &&
+                         !(current_ && IsArchiveOf(*file, current_->mark()));
+    if (!is_current && (too_old || WasRead(*file))) break;
     if (is_current || !IsUnfinishedCopy(*file, live.get()))
       unread.insert(unread.begin(), std::move(file));
   }

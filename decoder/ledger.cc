@@ -265,6 +265,14 @@ void Ledger::AddLaunch(const Origin& origin, const v1::Finding& site) {
   }
 }
 
+// Whether the one rank that a worker's stream named has said how it ended.
+bool Ledger::HasEnded(const Origin& origin) const {
+  const auto stream = streams_.find(KeyOf(origin, false));
+  if (!origin.local_rank || stream == streams_.end()) return false;
+  const auto& named = stream->second.writer.named_ranks();
+  return named.size() == 1 && ranks_heard_.contains(named[0]);
+}
+
 void Ledger::AddError(const Origin& origin, v1::HostError error) {
   const Part* known = FindPart(origin);
   if (IsFailure(error)) {
@@ -272,7 +280,8 @@ void Ledger::AddError(const Origin& origin, v1::HostError error) {
                          known == nullptr || !HasKind(known->observation, error.kind()));
   } else if (LauncherEnded(origin) && !error.signal()) {
     // With no labels, these may be another node's victims, unless this rank has ended once already.
-    const bool ended_once = origin.speaker && ranks_heard_.contains(*origin.speaker);
+    const bool ended_once =
+        origin.speaker ? ranks_heard_.contains(*origin.speaker) : HasEnded(origin);
     if (ended_once || (!origin.LauncherKey().empty() && origin.speaker)) Restart();
   }
   RecordError(origin, std::move(error));

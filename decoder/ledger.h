@@ -143,6 +143,7 @@ class Ledger {
   const Part* FindPart(const Origin& origin) const;
   void Name(Stream& stream, std::uint32_t rank, bool failed);
   bool LauncherEnded(const Origin& origin) const;
+  bool HasEnded(const Origin& origin) const;
   void RestartBeforeFailure(const Origin& origin, bool from_device, bool may_trail);
   void Restart();
   void NoteFailure(const Origin& origin, Part& part);

@@ -125,7 +125,7 @@ bool TooFarApart(const Piece& piece, const Attempt& attempt) {
 // Lower is better.
 auto Fit(const Piece& piece, const Attempt& attempt) {
   const bool same_launch = attempt.launches.contains(piece.key->run().launch());
-  if (!piece.precise || !attempt.precise) {
+  if (!piece.precise && !attempt.precise) {
     const bool far = Distance(piece, attempt) > kLooseWindow;
     return std::tuple(!same_launch, far, absl::ZeroDuration());
   }

@@ -28,7 +28,7 @@ std::string KeyText(const v1::StreamKey& stream) {
       run.has_launcher_restart() ? std::int64_t{run.launcher_restart()} : -1, run.restart_in_log());
   for (const std::string* field :
        {&stream.job_id(), &run.launch(), &run.generation(), &stream.log(), &stream.prefix()}) {
-    fmt::format_to(std::back_inserter(text), " {}:{}", field->size(), *field);
+    text += fmt::format(" {}:{}", field->size(), *field);
   }
   return text;
 }

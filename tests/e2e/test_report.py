@@ -160,6 +160,11 @@ def test_a_restart_in_one_file_is_a_new_attempt():
     assert (report["failed_ranks"], report["victim_ranks"]) == ([1, 3], [0, 2])
 
 
+def test_a_restart_that_fails_before_it_has_ranks_is_a_new_attempt():
+    report = decode(input=TEE.decode() + "[default1]:RuntimeError: cannot connect\n")
+    assert [other["attempt"] for other in report["other_failures"]] == [1]
+
+
 @pytest.mark.parametrize(("time", "attempts"), [("10:04:59", [0]), ("10:05:00", [0, 1])])
 def test_a_failure_five_minutes_later_is_a_new_attempt(time, attempts):
     log = "".join(assert_line(prefix=f"2025-03-04T{at}Z ") for at in ("10:00:00", time))

@@ -181,6 +181,20 @@ TEST_P(TailerTest, CatchesUpThroughTheKubeletsCompressedRotations) {
   EXPECT_THAT(Report().coverage().gaps(), ElementsAre());
 }
 
+TEST_P(TailerTest, KnowsAnArchiveThatIsDatedBeforeItsCopy) {
+  Append("job.log", Assert(0));
+  Look();
+  Copy("job.log", "job.log.1");
+  Truncate("job.log");
+  Look();
+  Compress("job.log.1");
+  Age("job.log.1.gz", std::chrono::minutes(1));
+  Append("job.log", Assert(1));
+  Look();
+  EXPECT_THAT(Findings(), ElementsAre("0:7 x2"));
+  EXPECT_EQ(alerts_.size(), 1);
+}
+
 TEST_P(TailerTest, ATruncationWithNoCopyIsANewAttemptEvenBehindTheSameBanner) {
   Append("job.log", kBanner + Assert(0));
   Look();
