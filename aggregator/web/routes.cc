@@ -24,24 +24,38 @@ std::string ContentType(std::string_view name) {
   return "application/javascript; charset=utf-8";
 }
 
-HttpServer::Handler Serve(const WebFile& file) {
-  return [&file](const HttpRequest&) {
-    return HttpResponse{ContentType(file.name),
-                        std::string(file.content),
-                        {{"Content-Security-Policy", kPolicy},
-                         {"Referrer-Policy", "no-referrer"},
-                         {"Cache-Control", "no-cache"}}};
-  };
+std::string PathOf(const WebFile& file) { return "/static/" + std::string(file.name); }
+
+HttpResponse Serve(const WebFile& file) {
+  return {ContentType(file.name),
+          std::string(file.content),
+          {{"Content-Security-Policy", kPolicy},
+           {"Referrer-Policy", "no-referrer"},
+           {"Cache-Control", "no-cache"}}};
+}
+
+// The browser would otherwise learn of the modules one level of imports at a time.
+HttpResponse WithPreloads(HttpResponse page) {
+  std::string& links = page.headers["Link"];
+  for (const WebFile& file : WebFiles()) {
+    if (!file.name.ends_with(".js")) continue;
+    links += (links.empty() ? "<" : ", <") + PathOf(file) + ">; rel=modulepreload";
+  }
+  return page;
 }
 
 }  // namespace
 
 void AddWebRoutes(HttpServer& server) {
   for (const WebFile& file : WebFiles()) {
-    if (file.name == "index.html") {
-      for (const char* view : kViews) server.Route(view, Audience::kAnyone, Serve(file));
-    } else {
-      server.Route("/static/" + std::string(file.name), Audience::kAnyone, Serve(file));
+    if (file.name != "index.html") {
+      server.Route(PathOf(file), Audience::kAnyone,
+                   [&file](const HttpRequest&) { return Serve(file); });
+      continue;
+    }
+    for (const char* view : kViews) {
+      server.Route(view, Audience::kAnyone,
+                   [&file](const HttpRequest&) { return WithPreloads(Serve(file)); });
     }
   }
 }

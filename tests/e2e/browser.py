@@ -10,6 +10,7 @@ from selenium.webdriver.chrome.service import Service
 FLAGS = (
     "--headless=new",
     "--disable-gpu",
+    "--hide-scrollbars",
     "--disable-dev-shm-usage",
     "--no-first-run",
     "--no-proxy-server",
