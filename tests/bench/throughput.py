@@ -63,7 +63,8 @@ SLOW_PEERS = [
     ),
     Tool(
         "syslog-ng",
-        f'cat "$1" | syslog-ng -F --no-caps -f {PEERS}/syslog-ng.conf -R "$2/p" -p "$2/i" -c "$2/c" | cat',
+        f'cat "$1" | syslog-ng -F --no-caps -f {PEERS}/syslog-ng.conf'
+        ' -R "$2/p" -p "$2/i" -c "$2/c" | cat',
         lambda output, log: len(set(output.splitlines())) == log.findings,
         runs=1,
     ),

@@ -7,7 +7,18 @@ import shutil
 import subprocess
 
 import pytest
-from harness import CAPTURES, DEVICE_ERROR, append, assert_line, decode, run, wait_for
+from harness import (
+    BIN,
+    CAPTURES,
+    DEVICE_ERROR,
+    ROOT,
+    append,
+    assert_line,
+    decode,
+    free_port,
+    run,
+    wait_for,
+)
 
 TEE = (CAPTURES / "torchrun-tee.log").read_bytes()
 
@@ -226,6 +237,37 @@ def test_findings_outlive_their_log_and_the_agent_during_an_outage(cluster):
     agent.start()
     aggregator.start()
     assert cluster.wait_for_alerts(1)[0]["job_id"] == "train"
+
+
+def test_an_agent_fails_over_to_the_aggregator_that_answers(cluster):
+    first = cluster.aggregator()
+    (cluster.folder / "second").mkdir()
+    second = cluster.aggregator(db=cluster.folder / "second/db")
+    second.stop()
+    cluster.agent(first, "--aggregator", second.address, cluster.logs)
+    append(cluster.logs / "a.log", assert_line())
+    cluster.wait_for_alerts(1)
+    first.kill()
+    second.start()
+    append(cluster.logs / "b.log", assert_line())
+    wait_for(lambda: counts(second.job("b")) == [(0, 7, 1)])
+
+
+def test_state_of_format_1_still_opens(cluster):
+    (cluster.folder / "agent-state").mkdir()
+    shutil.copy(ROOT / "tests/stored/agent-state-1", cluster.folder / "agent-state/state")
+    agent = cluster.agent(cluster.aggregator(), cluster.logs)
+    [alert] = cluster.wait_for_alerts(1)
+    assert (alert["job_id"], alert["local_rank"], alert["finding"]["line"]) == ("stored", 1, 7)
+    assert "damaged" not in agent.log()
+
+
+def test_the_readmes_command_replays_a_failure():
+    ports = {name: f"127.0.0.1:{free_port()}" for name in ("FIRSTFAULT_LISTEN", "FIRSTFAULT_HTTP")}
+    env = os.environ | ports | {"BIN_DIR": str(BIN)}
+    output = subprocess.check_output([ROOT / "scripts/run"], env=env, text=True, timeout=60)
+    assert output.count("asserted at") == 2
+    assert "job demo: 2 of 4 ranks asserted" in output
 
 
 def test_losing_every_state_file_changes_nothing(cluster):

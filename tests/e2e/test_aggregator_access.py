@@ -3,7 +3,7 @@ import subprocess
 
 import grpc
 import pytest
-from harness import BIN, Daemon, free_port, run, wait_for
+from harness import BIN, Daemon, append, assert_line, free_port, run, wait_for
 from protocol import Sender, failure
 from services import get
 
@@ -79,6 +79,18 @@ def test_tls_refuses_plain_text_and_clients_refuse_a_strange_server(cluster, key
     assert get(f"https://{aggregator.http}/api/v1/jobs", context=trusting).status == 200
     with pytest.raises(OSError):
         get(f"http://{aggregator.http}/api/v1/jobs")
+
+
+def test_an_agent_gets_in_with_its_certificate_and_the_sending_token_alone(cluster, keys):
+    tls = [*identity(keys, "server"), "--tls-client-ca", keys / "ca.pem"]
+    aggregator = cluster.aggregator(*tls, *tokens(keys))
+    append(cluster.logs / "a.log", assert_line())
+    flags = ["--tls-ca", keys / "ca.pem", *identity(keys, "client"), cluster.logs]
+    refused = cluster.agent(aggregator, *flags, "--token-file", keys / "read", "--job", "no")
+    wait_for(lambda: "trying again" in refused.log())
+    cluster.agent(aggregator, *flags, "--token-file", keys / "send", "--job", "yes", name="other")
+    assert [alert["job_id"] for alert in cluster.wait_for_alerts(1)] == ["yes"]
+    assert "token" in refused.log() and "s3cret" not in refused.log()
 
 
 def test_mutual_tls_refuses_clients_without_our_certificate(cluster, keys):

@@ -16,7 +16,7 @@ LOGROTATE = shutil.which("logrotate", path=os.environ["PATH"] + ":/usr/sbin")
 
 
 class ModelLog:
-    """One rank's log. Each run of it asserts at a line of its own, so that runs can be told apart."""
+    """One rank's log. Each run asserts at a line of its own, which tells the runs apart."""
 
     def __init__(self, path, rank):
         self.path, self.rank = path, rank

@@ -128,7 +128,7 @@ PREFIXES = {
 }
 
 ERRORS = {
-    "RuntimeError: cuda runtime error (59) : device-side assert triggered at a.cu:3": "DEVICE_ASSERT",
+    "RuntimeError: cuda runtime error (59) : device-side assert triggered": "DEVICE_ASSERT",
     "n1:4:5 [1] a.h:1 NCCL WARN Cuda failure 710 'device-side assert triggered'": "DEVICE_ASSERT",
     "cudaDeviceSynchronize() error( cudaErrorAssert)": "DEVICE_ASSERT",
     "AssertHandler::printMessage": "DEVICE_ASSERT",
@@ -139,7 +139,7 @@ ERRORS = {
     "RuntimeError: CUDA error: uncorrectable ECC error encountered": "GPU_FAULT",
     "Memory access fault by GPU node-2 (Agent handle: 0x1) on address 0x0.": "GPU_FAULT",
     "DeepEP timeout for dispatch senders, rank 1, responsible_channel = 3": "GPU_FAULT",
-    "[Rank 1] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=9)": "COLLECTIVE_TIMEOUT",
+    "[Rank 1] Watchdog caught collective operation timeout: WorkNCCL()": "COLLECTIVE_TIMEOUT",
     "ncclRemoteError: A call failed possibly due to a network error": "PEER_LOST",
 }
 

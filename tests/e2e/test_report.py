@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from harness import BIN, CAPTURES, DEVICE_ERROR, append, assert_line, decode, run
 
-TIMEOUT = "[rank{}]:[E318 09:26:18.1 ProcessGroupNCCL.cpp:6] Watchdog caught collective operation timeout\n"
+TIMEOUT = "[rank{}]:[E318 09:26:18.1 a.cpp:6] Watchdog caught collective operation timeout\n"
 TEE = (CAPTURES / "torchrun-tee.log").read_bytes()
 
 
