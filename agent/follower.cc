@@ -9,6 +9,7 @@ namespace {
 
 constexpr std::size_t kMostRetired = 64;
 constexpr std::size_t kMostFinished = 16;
+constexpr int kMostListings = 10;
 // An open descriptor keeps a deleted file's space in use.
 constexpr absl::Duration kDeletedPatience = absl::Seconds(30);
 // Longer than it takes for the file's text to go stale, in case it is found again under a new name.
@@ -209,7 +210,6 @@ bool Follower::MoveToRotation(Files& unread) {
 void Follower::Lose(bool while_away, absl::Time now) {
   rewrite_confirmed_at_ = absl::InfiniteFuture();
   layout_.clear();
-  context_.folders.Forget(FolderOf(path_));
   Files unread = UnreadRotations(now);
   if (MoveToRotation(unread)) return;
   if (unread.empty()) {
@@ -249,7 +249,6 @@ bool Follower::Advance(const std::optional<Stamp>& at_path, absl::Time now) {
 
   // Opened before the listing, so that no rotation can slip in between the two.
   std::unique_ptr<LogFile> next = at_path ? Open(path_) : nullptr;
-  if (current_) context_.folders.Forget(FolderOf(path_));
   Files unread = UnreadRotations(now);
   bool rotated = false;
   if (current_) {
@@ -318,7 +317,20 @@ void Follower::AdoptStrays(absl::Time now) {
 
 // The rotations that came after the last one that is retired or finished, oldest first.
 Follower::Files Follower::UnreadRotations(absl::Time now) {
-  const std::vector<std::string> paths = context_.folders.RotationsOf(path_, now);
+  std::vector<std::string> paths = context_.folders.RotationsOf(path_, now);
+  if (!current_ || (paths.empty() && current_->file() == nullptr)) return UnreadAmong(paths);
+  // A rotation that is renamed or compressed as we look would seem to be missing, and the current
+  // segment with it. So the folder must list the same before and after.
+  for (int tries = 1;; ++tries) {
+    Files unread = UnreadAmong(paths);
+    context_.folders.Forget(FolderOf(path_));
+    const std::vector<std::string> before =
+        std::exchange(paths, context_.folders.RotationsOf(path_, now));
+    if (paths == before || tries == kMostListings) return unread;
+  }
+}
+
+Follower::Files Follower::UnreadAmong(const std::vector<std::string>& paths) {
   const std::unique_ptr<LogFile> live = paths.empty() ? nullptr : Open(path_);
   std::int64_t horizon = current_ ? current_->mark().modified_ns() : 0;
   for (const v1::Mark& mark : finished_) horizon = std::max(horizon, mark.modified_ns());

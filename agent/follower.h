@@ -73,6 +73,7 @@ class Follower {
   void Start(std::unique_ptr<LogFile> file, absl::Time now);
   void AdoptStrays(absl::Time now);
   Files UnreadRotations(absl::Time now);
+  Files UnreadAmong(const std::vector<std::string>& paths);
   bool WasRead(LogFile& file) const;
   void Finish(std::unique_ptr<Segment> segment);
 

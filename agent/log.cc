@@ -64,6 +64,12 @@ v1::LogState Log::Save() const {
 }
 
 void Log::SetName(const LogName& name) {
+  const v1::StreamKey& was = state_.identity().stream();
+  const v1::StreamKey& is = name.identity.stream();
+  if (state_.has_identity() && (was.job_id() != is.job_id() ||
+                                was.run().scheduler_restart() != is.run().scheduler_restart())) {
+    BeginGeneration();
+  }
   *state_.mutable_named() = name.identity;
   state_.set_never_rewritten(name.never_rewritten);
   Locate(state_.name(), *state_.mutable_named());
@@ -141,7 +147,10 @@ void Log::FlushAll() {
 
 void Log::Rewritten(Follower& follower) {
   // Otherwise the other file of the pair has begun the generation already.
-  if (!follower.in_generation()) return;
+  if (follower.in_generation()) BeginGeneration();
+}
+
+void Log::BeginGeneration() {
   for (const auto& member : followers_) member->JoinNewGeneration();
   state_.clear_identity();
   state_.clear_sources();

@@ -34,7 +34,7 @@ class Log : private Follower::Listener {
   Log(LogContext& context, const v1::LogState& saved, absl::Time now);
   v1::LogState Save() const;
 
-  // Takes effect with the next generation, if this one has evidence already.
+  // Another job or restart count begins a generation. Any other change waits for the next one.
   void SetName(const LogName& name);
   Follower& Follow(const std::string& path, absl::Time now);
 
@@ -55,6 +55,7 @@ class Log : private Follower::Listener {
 
   void Emit(const Follower& follower, Segment& segment, Pacing::Results results);
   void FixIdentity(const Follower& follower, Segment& segment, const std::string& fingerprint);
+  void BeginGeneration();
   void ShareAcrossPair(absl::Time now);
 
   LogContext& context_;

@@ -106,7 +106,7 @@ absl::Status StateStore::Write(const std::string& name, const std::string& bytes
   ok = ok && (!flush || fsync(file) == 0) &&
        renameat(descriptor_, draft.c_str(), descriptor_, name.c_str()) == 0 &&
        (!flush || fsync(descriptor_) == 0);
-  const absl::Status status =
+  absl::Status status =
       ok ? absl::OkStatus() : SystemError("cannot save " + JoinPath(folder_, name));
   if (file >= 0) close(file);
   if (!ok) unlinkat(descriptor_, draft.c_str(), 0);

@@ -20,6 +20,8 @@ constexpr absl::Duration kCloseAfter = absl::Hours(1);
 // the same text gets a new key.
 constexpr absl::Duration kForgetAfter = absl::Minutes(2);
 constexpr absl::Duration kForgetEvidenceAfter = absl::Hours(24);
+// For a log whose job file is withdrawn.
+constexpr int kLastTurns = 100;
 constexpr std::size_t kMostFiles = 65536;
 
 }  // namespace
@@ -34,7 +36,6 @@ void Tailer::Restore(const v1::Checkpoint& saved, absl::Time now) {
   for (const v1::LogState& log : saved.logs()) {
     Entry& entry = logs_[log.name()];
     entry.log = std::make_unique<Log>(context_, log, now);
-    entry.last_found = now;
     for (const auto& follower : entry.log->followers())
       files_[follower->path()] = {&entry, follower.get()};
     Schedule(entry, now);
@@ -100,14 +101,28 @@ void Tailer::Admit(const FoundLogs::File& found, absl::Time now) {
 
   Entry& entry = *file->second.entry;
   file->second.follower->RequireOwner(found.owner);
-  const std::optional<std::uint32_t> restart =
-      found.log.job ? found.log.job->restart : std::nullopt;
-  if (!std::exchange(entry.named, true) || restart != entry.restart) {
+  const ScheduledJob* job = found.log.job.get();
+  const ScheduledJob* known = entry.announced.get();
+  const bool another_job = job != nullptr && (known == nullptr || job->id != known->id ||
+                                              job->restart != known->restart);
+  if (!std::exchange(entry.named, true) || another_job) {
     entry.log->SetName(naming_.Name(found.log));
-    entry.restart = restart;
+    entry.announced = found.log.job;
     Schedule(entry, now);
   }
+  entry.found = true;
+  entry.paused = false;
   entry.last_found = now;
+}
+
+void Tailer::Pause(Entry& entry, absl::Time now) {
+  const auto exists = [](const auto& follower) { return StampOf(follower->path()).has_value(); };
+  if (entry.paused || std::ranges::none_of(entry.log->followers(), exists)) return;
+  entry.paused = true;
+  if (!entry.found) return;
+  for (int turns = 0; turns < kLastTurns && entry.log->Poll(now) <= now;) ++turns;
+  entry.log->FlushAll();
+  for (const auto& follower : entry.log->followers()) follower->CloseIfAtPath();
 }
 
 void Tailer::Prune(absl::Time now) {
@@ -116,6 +131,7 @@ void Tailer::Prune(absl::Time now) {
     Entry& entry = item->second;
     // If it comes back, its folder or its job may be another.
     if (entry.last_found != now) entry.named = false;
+    if (entry.last_found != now && (entry.announced || !entry.found)) Pause(entry, now);
     const bool open = std::ranges::any_of(entry.log->followers(), [](const auto& follower) {
       return follower->current() != nullptr && follower->current()->file() != nullptr;
     });
@@ -194,12 +210,13 @@ absl::Time Tailer::Step(absl::Time now) {
     due.push_back(queue_.begin()->second);
   }
   for (Entry* entry : due) {
+    entry->due = absl::InfiniteFuture();
+    if (entry->paused) continue;
     const absl::Time wanted = entry->log->Poll(now);
     if (LogFile::open_count() > options_.open_files ||
         now - entry->log->last_growth() > kCloseAfter) {
       for (const auto& follower : entry->log->followers()) follower->CloseIfAtPath();
     }
-    entry->due = absl::InfiniteFuture();
     Schedule(*entry, wanted <= now ? now : std::min(wanted, NextPoll(*entry, now)));
   }
 

@@ -67,7 +67,12 @@ class Tailer {
     absl::Time due = absl::InfiniteFuture();
     absl::Time last_found = absl::InfinitePast();
     bool named = false;
-    std::optional<std::uint32_t> restart;
+    // What a job file last said of it.
+    std::shared_ptr<const ScheduledJob> announced;
+    // It was found since this agent started.
+    bool found = false;
+    // Its file is still there, and no longer ours to read: it may be another job's by now.
+    bool paused = false;
   };
   struct File {
     Entry* entry;
@@ -77,6 +82,7 @@ class Tailer {
   void Search(absl::Time now);
   void Admit(const FoundLogs::File& found, absl::Time now);
   bool IsFollowedElsewhere(const std::string& path);
+  void Pause(Entry& entry, absl::Time now);
   void Prune(absl::Time now);
   void Schedule(Entry& entry, absl::Time due);
   absl::Time NextPoll(const Entry& entry, absl::Time now) const;

@@ -76,7 +76,7 @@ class JobDecoder {
     Arrival arrival;
     if (const std::optional<Stamp> stamp = StampOf(path))
       arrival.written_by = absl::FromUnixNanos(stamp->modified_ns);
-    const absl::Status status = ReadLog(path, [&](std::string_view text, std::uint64_t stored) {
+    absl::Status status = ReadLog(path, [&](std::string_view text, std::uint64_t stored) {
       decoder.Feed(text, arrival);
       progress_.Add(stored);
     });

@@ -157,11 +157,7 @@ void Decoder::Finish() {
 bool Decoder::HasUnfinishedEvidence() const {
   if (interpreter_.has_partial_record()) return true;
   if (!unfinished_.empty() && interpreter_.attentive()) return true;
-  Prefilter::Hit hit = grammar_->prefilter.Find(unfinished_, 0);
-  while (hit.literal != nullptr && hit.literal->text == kRankTag) {
-    hit = grammar_->prefilter.Find(unfinished_, hit.position + 1);
-  }
-  return hit.literal != nullptr;
+  return grammar_->MayHoldEvidence(unfinished_);
 }
 
 void Decoder::NoteLastLines() {

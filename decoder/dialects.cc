@@ -6,6 +6,7 @@
 #include <array>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "decoder/limits.h"
 #include "decoder/site_text.h"
@@ -200,7 +201,8 @@ absl::StatusOr<Dialects> Dialects::Create(const std::vector<std::string>& custom
   for (const std::string& text : custom) {
     Pattern pattern(text);
     if (const std::string problem = ProblemWith(pattern); !problem.empty()) {
-      return absl::InvalidArgumentError("the dialect " + text + " cannot be used: " + problem);
+      return absl::InvalidArgumentError(
+          absl::StrCat("the dialect ", text, " cannot be used: ", problem));
     }
     dialects.dialects_.push_back({"custom", RequiredLiterals(pattern), std::move(pattern), 0});
   }

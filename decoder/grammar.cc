@@ -9,6 +9,13 @@
 
 namespace firstfault {
 
+bool Grammar::MayHoldEvidence(std::string_view text) const {
+  Prefilter::Hit hit = prefilter.Find(text, 0);
+  while (hit.literal != nullptr && hit.literal->text == kRankTag)
+    hit = prefilter.Find(text, hit.position + 1);
+  return hit.literal != nullptr;
+}
+
 absl::StatusOr<std::shared_ptr<const Grammar>> Grammar::Create(const GrammarOptions& options) {
   absl::StatusOr<Dialects> dialects = Dialects::Create(options.dialects);
   if (!dialects.ok()) return dialects.status();

@@ -27,6 +27,9 @@ struct GrammarOptions {
 struct Grammar {
   static absl::StatusOr<std::shared_ptr<const Grammar>> Create(const GrammarOptions& options);
 
+  // Whether `text` has a literal that marks more than a rank.
+  bool MayHoldEvidence(std::string_view text) const;
+
   Dialects dialects;
   Prefixes prefixes;
   Prefilter prefilter;

@@ -23,7 +23,9 @@ Interpreter::Outcome Interpreter::Read(std::string_view line) {
   const bool was_attentive = attentive();
   outcome_ = {};
   events_ = 0;
-  if (std::optional<ContainerRecord> record = OpenEnvelope(line)) {
+  if (!was_attentive && !grammar_.MayHoldEvidence(line)) {
+    NameRanks(line);
+  } else if (std::optional<ContainerRecord> record = OpenEnvelope(line)) {
     std::string& partial =
         record->is_stderr ? *state_.mutable_partial_stderr() : *state_.mutable_partial_stdout();
     partial += partial.empty() ? record->AsLine() : record->text;
@@ -34,6 +36,16 @@ Interpreter::Outcome Interpreter::Read(std::string_view line) {
   }
   if (events_ != 1 || was_attentive || attentive()) outcome_.plain.reset();
   return std::move(outcome_);
+}
+
+// The fast path skips a line that only repeats a rank's tag, so such a line may have no other
+// effect, even if cleaning it would bring more to light.
+void Interpreter::NameRanks(std::string_view line) {
+  const std::optional<ContainerRecord> record = OpenEnvelope(line);
+  for (const Piece& piece : grammar_.prefixes.Split(CleanLine(record ? record->text : line))) {
+    const std::optional<std::uint32_t> rank = piece.origin.speaker;
+    if (rank && Contains(line, absl::StrCat("[rank", *rank))) ledger_.NameRank(piece.origin);
+  }
 }
 
 void Interpreter::Finish() {
@@ -51,7 +63,11 @@ void Interpreter::ReadUnwrapped(std::string_view line) {
 }
 
 void Interpreter::ReadPiece(const Piece& piece) {
-  if (piece.text.starts_with(kOwnLinePrefix)) return;
+  // An agent may be reading the aggregator's log, whose alerts quote failures.
+  static const Pattern kLoggedAlert(R"(\balert [0-9a-f]{32}[-\w]*: job )");
+  if (piece.text.starts_with(kOwnLinePrefix) ||
+      (Contains(piece.text, ": job ") && kLoggedAlert.In(piece.text)))
+    return;
   if (ReadAsserts(piece)) {
     outcome_.assert_line = true;
   } else if (!ReadLauncherSummary(piece) && !ReadAssertionReport(piece)) {

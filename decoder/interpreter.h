@@ -50,6 +50,7 @@ class Interpreter {
   void Restore(const v1::InterpreterState& state) { state_ = state; }
 
  private:
+  void NameRanks(std::string_view line);
   void ReadUnwrapped(std::string_view line);
   void ReadPiece(const Piece& piece);
 

@@ -206,7 +206,7 @@ absl::StatusOr<Prefixes> Prefixes::Create(const std::vector<std::string>& templa
     if (!pattern.ok()) return pattern.status();
     prefixes.rules_.push_back({Layer::kTee, "", Pattern(*pattern), true, nullptr});
     if (const std::string error = prefixes.rules_.back().pattern.error(); !error.empty()) {
-      return absl::InvalidArgumentError("--line-prefix " + text + ": " + error);
+      return absl::InvalidArgumentError(absl::StrCat("--line-prefix ", text, ": ", error));
     }
   }
   for (const PrefixRow& row : kPrefixes) {

@@ -40,7 +40,7 @@ def main():
         page.emulate()
         page.devtools("Page.addScriptToEvaluateOnNewDocument", {"source": STOPWATCH})
         for job, failures in JOBS.items():
-            send_job(aggregator, job, RANKS, failures, labels={"user": "alice"})
+            send_job(aggregator, job, RANKS, failures, labels={"user": "u1042"})
             cluster.wait_for_alerts(len(failures))
             times = []
             for _ in range(LOADS):

@@ -226,6 +226,24 @@ def test_a_job_file_opens_only_its_users_logs(cluster):
     assert (alert["job_id"], alert["attempt"], alert["labels"]) == ("mine", 1, {"account": "a1"})
 
 
+def test_a_log_belongs_to_the_job_file_that_names_it_now(cluster):
+    aggregator = cluster.aggregator()
+    jobs, log = cluster.folder / "jobs", cluster.folder / "train.log"
+    cluster.agent(aggregator, "--job-files", jobs, cluster.logs)
+    log.touch()
+    for count, job in enumerate(["one", "two"], start=1):
+        append(jobs / "draft", f"job={job}\npath={log}\n")
+        (jobs / "draft").rename(jobs / "x.job")
+        wait_for(lambda job=job: aggregator.job(job))
+        append(log, assert_line())
+        assert cluster.wait_for_alerts(count)[-1]["job_id"] == job
+
+    (jobs / "x.job").unlink()
+    settled_alerts(cluster, aggregator)
+    log.write_text(assert_line(line=9))
+    assert len(settled_alerts(cluster, aggregator)) == 2
+
+
 def test_findings_outlive_their_log_and_the_agent_during_an_outage(cluster):
     aggregator = cluster.aggregator()
     aggregator.stop()

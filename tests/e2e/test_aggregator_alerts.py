@@ -85,7 +85,7 @@ def test_alertmanager_groups_ranks_into_one_page_and_resolves_it(cluster, receiv
     manager = cluster.own(Alertmanager(cluster.folder, receiver.url))
     timing = ["--alertmanager-fires-for", "5s", "--alertmanager-resend", "0.5s"]
     aggregator = cluster.aggregator("--alertmanager", manager.url + "/", *timing)
-    labels = {"user": "alice", "team.io/name": "vision", "1st": "x", "alertname": "forged"}
+    labels = {"user": "u1042", "team.io/name": "vision", "1st": "x", "alertname": "forged"}
     send(aggregator, *(failure("j", rank, labels=labels, message="i=9") for rank in range(50)))
 
     (page,) = wait_for(receiver.accepted)
@@ -95,7 +95,7 @@ def test_alertmanager_groups_ranks_into_one_page_and_resolves_it(cluster, receiv
         "severity": "critical",
         "job_id": "j",
         "site": "k.cu:7",
-        "user": "alice",
+        "user": "u1042",
         "team_io_name": "vision",
         "label_1st": "x",
         "label_alertname": "forged",

@@ -44,7 +44,7 @@ def test_heartbeats_are_acknowledged_without_a_commit_each(cluster):
 
 def test_what_is_past_the_limits_is_repaired_and_still_alerts(cluster):
     aggregator = cluster.aggregator()
-    labels = {f"label{i}": "v" * 1000 for i in range(200)} | {"user": "alice"}
+    labels = {f"label{i}": "v" * 1000 for i in range(200)} | {"user": "u1042"}
     send(
         aggregator,
         failure("", 0),
@@ -60,7 +60,7 @@ def test_what_is_past_the_limits_is_repaired_and_still_alerts(cluster):
     assert aggregator.job("long" * 1000)["failed_ranks"] == [2]
     assert api(aggregator, "jobs/a%00b")["failed_ranks"] == [1]
     assert 0 < len(alerts[4]["finding"]["message"]) < 65536
-    assert len(alerts[5]["labels"]) == 64 and alerts[5]["labels"]["user"] == "alice"
+    assert len(alerts[5]["labels"]) == 64 and alerts[5]["labels"]["user"] == "u1042"
     report = aggregator.job("j")
     assert report["failed_ranks"] == [3, 4, 5]
     assert [gap["count"] for gap in report["coverage"]["gaps"]] == [3]

@@ -83,14 +83,14 @@ def test_any_job_id_works_everywhere(cluster, job):
 
 def test_lists_match_over_grpc_and_http_and_say_when_they_are_cut(cluster):
     aggregator = cluster.aggregator()
-    send(aggregator, failure("a", 0, labels={"user": "alice"}), failure("b", 0, line=9))
+    send(aggregator, failure("a", 0, labels={"user": "u1042"}), failure("b", 0, line=9))
 
     for name in ("jobs", "sites", "hosts"):
         assert listed(aggregator, name) == api(aggregator, name)
         assert not api(aggregator, name)["truncated"]
         cut = listed(aggregator, name, "--limit", 1)
         assert len(cut[name]) == 1 and cut["truncated"]
-    assert [j["job_id"] for j in listed(aggregator, "jobs", "--search", "ALICE")["jobs"]] == ["a"]
+    assert [j["job_id"] for j in listed(aggregator, "jobs", "--search", "U1042")["jobs"]] == ["a"]
     suspect = aggregator.cli("hosts").stdout.splitlines()[1]
     assert suspect.startswith("node0") and "suspect: 2 jobs" in suspect
 

@@ -153,6 +153,7 @@ LOOK_ALIKES = [
     '  9 | printf("[CUDA_KERNEL_ASSERT] %s:%d: block: [%d,%d,%d], thread: [%d,%d,%d]");',
     "k.cu:12: block: [0,0,0], thread: [1,0,0] sum=3",
     "the command `make` failed.",
+    f"2025-03-04T10:00:00.1Z warning: alert {'0' * 32}: job 7: rank 1 failed: {DEVICE_ERROR}",
     'hint: if you see "CUDA error: device-side assert triggered", check your labels',
     '  self.assertIn("CUDA error: device-side assert triggered", output)',
     "cuda check: uncorrectable ECC error count 0",

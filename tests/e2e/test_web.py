@@ -36,13 +36,13 @@ def test_an_alerts_link_shows_a_real_job(cluster, page):
     aggregator = cluster.aggregator()
     logs = cluster.logs / "run"
     shutil.copytree(CAPTURES / "torchrun-logdir", logs, copy_function=shutil.copy)
-    cluster.agent(aggregator, "--job", "team/run 7+%?#é", "--label", "user=alice", logs)
+    cluster.agent(aggregator, "--job", "team/run 7+%?#é", "--label", "user=u1042", logs)
 
     page.driver.get(cluster.wait_for_alerts(2)[0]["url"])
 
     wait_for(lambda: page.texts("#victims .members") == ["ranks 0, 2"])
     assert page.text("main h1") == aggregator.job("team/run 7+%?#é")["verdict"]
-    assert page.text(".job-name") == "Job team/run 7+%?#éuser=alice"
+    assert page.text(".job-name") == "Job team/run 7+%?#éuser=u1042"
     assert sorted(page.texts("#failures h3")) == ["Indexing.cu:1515", "Repeat.cu:20"]
     assert "past the end of its table" in page.text("#failures")
     assert "step 2 loss" in page.text("#failures")
@@ -110,7 +110,7 @@ def test_the_job_list_updates_and_searches(cluster, page):
     page.open(aggregator, "/")
     assert "No agent" in page.text(".empty")
 
-    send(aggregator, failure("a", 0, labels={"user": "alice"}), failure("b/c", 0))
+    send(aggregator, failure("a", 0, labels={"user": "u1042"}), failure("b/c", 0))
     wait_for(lambda: sorted(page.texts("td:first-child")) == ["a", "b/c"])
     page.element("input[type=search]").send_keys("USER=ali")
     wait_for(lambda: page.texts("td:first-child") == ["a"])

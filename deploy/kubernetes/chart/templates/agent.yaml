@@ -36,7 +36,7 @@ spec:
             - {{ quote . }}
             {{- end }}
             {{- range $values.namespaces | default (list "*") }}
-            - {{ $values.podLogs }}/{{ . }}_*/[!0]*/*.log
+            - {{ $values.podLogs }}/{{ . }}_*/*/*.log
             {{- end }}
           env:
             - name: NODE_NAME

@@ -22,8 +22,7 @@ spec:
       nodeSelector: {{ toJson $values.nodeSelector }}
       tolerations: {{ toJson $values.tolerations }}
       containers:
-        # Its log quotes every failure. Agents pass over it by the 0, or each would alert for ever.
-        - name: 0-aggregator
+        - name: aggregator
           {{- include "firstfault.container" . | nindent 10 }}
           command: [firstfault-aggregator]
           args:
