@@ -1,6 +1,8 @@
 #include "agent/follower.h"
 
 #include <algorithm>
+#include <array>
+#include <functional>
 
 #include "agent/file_names.h"
 
@@ -129,21 +131,35 @@ bool Follower::Poll(absl::Time now) {
          std::ranges::any_of(retired_, [](auto& segment) { return segment->mark().size() == 0; });
 }
 
+// Many rotations may begin with a short segment's bytes, so the surest sign is tried on all first.
+void Follower::ReopenRetired(Segment& segment, absl::Time now) {
+  const v1::Mark& mark = segment.mark();
+  const std::array<std::function<bool(LogFile&)>, 3> signs = {
+      [&](LogFile& file) { return segment.IsFile(file.stamp()) && file.Holds(mark); },
+      [&](LogFile& file) { return IsArchiveOf(file, mark); },
+      // It grew, and was then compressed.
+      [&](LogFile& file) {
+        return file.compressed() && file.stamp().modified_ns > mark.modified_ns() &&
+               file.Holds(mark) && !WasRead(file);
+      }};
+  const std::vector<std::string> paths = context_.folders.RotationsOf(path_, now);
+  for (const auto& shows_it : signs) {
+    for (const std::string& path : paths) {
+      const bool may_be_it =
+          path.ends_with(".gz") || segment.IsFile(StampOf(path).value_or(Stamp()));
+      std::unique_ptr<LogFile> file = may_be_it ? Open(path) : nullptr;
+      if (!file || !shows_it(*file)) continue;
+      segment.Attach(std::move(file));
+      segment.MarkAsBacklog();
+      return;
+    }
+  }
+}
+
 bool Follower::PollRetired(absl::Time now) {
   bool more = false;
   for (std::unique_ptr<Segment>& segment : retired_) {
-    if (segment->file() == nullptr) {
-      for (const std::string& path : context_.folders.RotationsOf(path_, now)) {
-        std::unique_ptr<LogFile> file = Open(path);
-        if (!file || !(segment->IsFile(file->stamp())
-                           ? file->Holds(segment->mark())
-                           : file->compressed() && IsCopyOf(*file, segment->mark())))
-          continue;
-        segment->Attach(std::move(file));
-        segment->MarkAsBacklog();
-        break;
-      }
-    }
+    if (segment->file() == nullptr) ReopenRetired(*segment, now);
     if (segment->file() != nullptr) {
       const Stamp stamp = segment->file()->stamp();
       const Segment::Progress progress = Read(*segment, stamp, now);

@@ -64,6 +64,7 @@ class Follower {
 
   std::unique_ptr<LogFile> Open(const std::string& path);
   Segment::Progress Read(Segment& segment, const Stamp& stamp, absl::Time now);
+  void ReopenRetired(Segment& segment, absl::Time now);
   bool PollRetired(absl::Time now);
   bool RewrittenAlike(const Stamp& stamp, absl::Time now);
   void Reopen(const std::optional<Stamp>& at_path, absl::Time now);

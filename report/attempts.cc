@@ -91,13 +91,17 @@ void AddToPiece(const v1::Observation& observation, Piece& piece) {
   if (observation.has_torn()) date(observation.torn().seen());
 }
 
+bool HasAnotherGeneration(const Attempt& attempt, const Piece& piece) {
+  const auto log = attempt.logs.find(piece.key->log());
+  return log != attempt.logs.end() && log->second != piece.generation();
+}
+
 bool Conflicts(const Piece& piece, const Attempt& attempt) {
   if (Differ(piece.scheduler_restart, attempt.scheduler_restart) ||
       Differ(piece.launcher_restart, attempt.launcher_restart)) {
     return true;
   }
-  const auto log = attempt.logs.find(piece.key->log());
-  if (log != attempt.logs.end() && log->second != piece.generation()) return true;
+  if (HasAnotherGeneration(attempt, piece)) return true;
   // The log's folder was deleted and made again.
   const auto at_place = attempt.log_at.find(piece.place());
   if (at_place != attempt.log_at.end() && at_place->second != piece.key->log()) return true;
@@ -169,13 +173,19 @@ std::vector<Attempt> Group(std::vector<Piece>& pieces) {
 
   std::vector<Attempt> attempts;
   for (Piece* piece : order) {
-    std::optional<std::size_t> best;
+    const std::size_t none = attempts.size();
+    std::size_t best = none;
     for (std::size_t i = 0; i < attempts.size(); ++i) {
-      if (Conflicts(*piece, attempts[i]) || TooFarApart(*piece, attempts[i])) continue;
-      if (!best || Fit(*piece, attempts[i]) < Fit(*piece, attempts[*best])) best = i;
+      const Attempt& attempt = attempts[i];
+      // A log's attempts come in the order of its generations.
+      if (piece->failed && attempt.first < piece->time && HasAnotherGeneration(attempt, *piece)) {
+        best = none;
+      }
+      if (Conflicts(*piece, attempt) || TooFarApart(*piece, attempt)) continue;
+      if (best == none || Fit(*piece, attempt) < Fit(*piece, attempts[best])) best = i;
     }
-    piece->attempt = best.value_or(attempts.size());
-    if (!best) attempts.emplace_back();
+    piece->attempt = best;
+    if (best == none) attempts.emplace_back();
     Join(*piece, attempts[piece->attempt]);
   }
   return attempts;

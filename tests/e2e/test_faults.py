@@ -163,5 +163,6 @@ def test_nothing_is_lost_and_nothing_is_doubled(cluster):
     assert faults.stored() == faults.expected()
     alerts = cluster.wait_for_alerts(len(faults.expected()))
     assert Counter(alert["rank"] for alert in alerts) == Counter(r for r, _, _ in faults.expected())
-    attempts = [(a["rank"], a["attempt"]) for a in faults.aggregator.job("job")["asserts"]]
-    assert len(set(attempts)) == len(attempts)
+    by_run = sorted(faults.aggregator.job("job")["asserts"], key=lambda found: found["line"])
+    attempts = [(found["rank"], found["attempt"]) for found in by_run]
+    assert attempts == sorted(set(attempts))

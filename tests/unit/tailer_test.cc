@@ -195,6 +195,20 @@ TEST_P(TailerTest, KnowsAnArchiveThatIsDatedBeforeItsCopy) {
   EXPECT_EQ(alerts_.size(), 1);
 }
 
+TEST_P(TailerTest, DoesNotTakeAnArchiveForALaterFileThatBeginsAlike) {
+  Append("job.log", Assert(0) + Assert(1));
+  Look();
+  Rename("job.log", "job.log-20250301");
+  Compress("job.log-20250301");
+  Append("job.log", Assert(2).substr(0, 12));
+  Look();
+  Rename("job.log", "job.log-20250302");
+  Append("job.log", Assert(2).substr(12));
+  Look();
+  Look();
+  EXPECT_THAT(Findings(), ElementsAre("0:7 x3"));
+}
+
 TEST_P(TailerTest, ATruncationWithNoCopyIsANewAttemptEvenBehindTheSameBanner) {
   Append("job.log", kBanner + Assert(0));
   Look();
