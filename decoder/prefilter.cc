@@ -29,24 +29,26 @@ void SkipQuietVectors(const Prefilter& filter, std::string_view text, Prefilter:
   const auto t0 = table(0), t1 = table(1), t2 = table(2), t3 = table(3);
   const auto t4 = table(4), t5 = table(5), t6 = table(6), t7 = table(7);
   const auto newline = hn::Set(d, '\n');
-  const auto allowed = [&](auto buckets, std::size_t at) HWY_ATTR {
+  const auto allowed = [&](auto buckets, auto input) HWY_ATTR {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3
     // x86's shuffle uses the low four bits by itself, and gives 0 for a byte that is not ASCII.
-    return hn::TableLookupBytesOr0(buckets, hn::LoadU(d, bytes + at));
+    return hn::TableLookupBytesOr0(buckets, input);
 #else
-    return hn::TableLookupBytes(buckets, hn::And(hn::LoadU(d, bytes + at), hn::Set(d, 15)));
+    return hn::TableLookupBytes(buckets, hn::And(input, hn::Set(d, 15)));
 #endif
   };
 
   std::size_t at = hit.position;
   std::size_t newlines = hit.newlines;
   for (; at + lanes + Prefilter::kWindow <= text.size(); at += lanes) {
-    const auto first = hn::And(hn::And(allowed(t0, at), allowed(t1, at + 1)),
-                               hn::And(allowed(t2, at + 2), allowed(t3, at + 3)));
-    const auto second = hn::And(hn::And(allowed(t4, at + 4), allowed(t5, at + 5)),
-                                hn::And(allowed(t6, at + 6), allowed(t7, at + 7)));
+    const auto load = [&](int position) HWY_ATTR { return hn::LoadU(d, bytes + at + position); };
+    const auto here = load(0);
+    const auto first = hn::And(hn::And(allowed(t0, here), allowed(t1, load(1))),
+                               hn::And(allowed(t2, load(2)), allowed(t3, load(3))));
+    const auto second = hn::And(hn::And(allowed(t4, load(4)), allowed(t5, load(5))),
+                                hn::And(allowed(t6, load(6)), allowed(t7, load(7))));
     const auto none = hn::Eq(hn::And(first, second), hn::Zero(d));
-    const auto line_ends = hn::Eq(hn::LoadU(d, bytes + at), newline);
+    const auto line_ends = hn::Eq(here, newline);
     if (HWY_UNLIKELY(!hn::AllTrue(d, none))) {
       std::uint64_t candidates = 0;
       std::uint64_t ends = 0;
@@ -54,6 +56,7 @@ void SkipQuietVectors(const Prefilter& filter, std::string_view text, Prefilter:
       hn::StoreMaskBits(d, line_ends, reinterpret_cast<std::uint8_t*>(&ends));
       for (; candidates != 0; candidates &= candidates - 1) {
         const int lane = std::countr_zero(candidates);
+        if (HWY_LIKELY(!filter.MayStartWith(&text[at + lane]))) continue;
         if (const Literal* literal = filter.LiteralAt(text, at + lane)) {
           hit = {at + lane, newlines + std::popcount(ends & ((1ULL << lane) - 1)), literal};
           return;
@@ -115,6 +118,8 @@ Prefilter::Prefilter(std::vector<Literal> literals) : literals_(std::move(litera
     });
     *best = With(*best, literals_[i].text);
     buckets_[best - nibbles.begin()].push_back(i);
+    const std::string& text = literals_[i].text;
+    text.size() < sizeof(std::uint32_t) ? starts_.set() : starts_.set(SlotOf(text.data()));
   }
   for (std::size_t bucket = 0; bucket < nibbles.size(); ++bucket) {
     for (std::size_t i = 0; i < kWindow; ++i) {

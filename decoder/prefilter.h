@@ -1,8 +1,10 @@
 #pragma once
 
 #include <array>
+#include <bitset>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -41,10 +43,21 @@ class Prefilter {
   bool InPlainly(std::string_view line) const;
 
   const Tables& tables() const { return tables_; }
+  // A quick test of four whole bytes, which turns away most of what the tables let through.
+  bool MayStartWith(const char* bytes) const { return starts_[SlotOf(bytes)]; }
   const Literal* LiteralAt(std::string_view text, std::size_t position) const;
 
  private:
+  static constexpr int kSlotBits = 15;
+  static std::uint32_t SlotOf(const char* bytes) {
+    std::uint32_t word = 0;
+    std::memcpy(&word, bytes, sizeof word);
+    // The same for either case of a letter.
+    return (word | 0x20202020U) * 0x9E3779B1U >> (32 - kSlotBits);
+  }
+
   std::vector<Literal> literals_;
+  std::bitset<1U << kSlotBits> starts_;
   std::array<std::vector<std::uint32_t>, 8> buckets_;
   Tables tables_{};
 };

@@ -75,8 +75,13 @@ void NameMembers(std::span<const Process* const> processes, v1::Group& group) {
 // Sorts `members`, and notes each one's group.
 void Fold(std::vector<Member>& members, Groups& groups) {
   SortEarliestFirst(members, [](const Member& member) -> auto& { return member.seen(); });
-  // An assert line says more than an error, so those groups lead.
-  std::ranges::stable_partition(members, [](const Member& member) { return member.site; });
+  // An assert line says more than an error, so those groups lead. One process's many sites must not
+  // push another's first off the screen.
+  std::ranges::stable_sort(members, {}, [](const Member& member) {
+    const std::vector<SiteSightings>& asserts = member.process->asserts;
+    if (member.site == nullptr) return 1;
+    return asserts.empty() || member.site == &asserts.front() ? 0 : 2;
+  });
   absl::flat_hash_map<Member::Key, int> index;
   std::vector<std::vector<const Process*>> processes;
   for (Member& member : members) {

@@ -179,9 +179,10 @@ def test_16384_failed_ranks_fit_one_screen():
 
 def test_past_the_limit_on_sites_every_rank_still_shows():
     log = "".join(assert_line(line=n + 1, prefix="[1,0]<stderr>:") for n in range(300))
-    report = decode(input=log + assert_line(prefix="[1,1]<stderr>:"))
+    report = decode(input=log + assert_line(line=999, prefix="[1,1]<stderr>:"))
     assert (len(report["asserts"]), report["lines_left_out"]) == (257, 44)
     assert report["failed_ranks"] == [0, 1]
+    assert [group["who"] for group in report["failures"][:2]] == ["rank 0", "rank 1"]
 
 
 @pytest.mark.parametrize("length", [131000, 131040, 131072, 250000, 1000000])

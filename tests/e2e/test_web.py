@@ -112,7 +112,7 @@ def test_the_job_list_updates_and_searches(cluster, page):
 
     send(aggregator, failure("a", 0, labels={"user": "u1042"}), failure("b/c", 0))
     wait_for(lambda: sorted(page.texts("td:first-child")) == ["a", "b/c"])
-    page.element("input[type=search]").send_keys("USER=ali")
+    page.element("input[type=search]").send_keys("USER=u10")
     wait_for(lambda: page.texts("td:first-child") == ["a"])
     page.driver.refresh()
     page.element("td a").click()
