@@ -11,7 +11,7 @@ namespace firstfault {
 
 bool Grammar::MayHoldEvidence(std::string_view text) const {
   Prefilter::Hit hit = prefilter.Find(text, 0);
-  while (hit.literal != nullptr && hit.literal->text == kRankTag)
+  while (hit.literal != nullptr && hit.literal->only_names_rank)
     hit = prefilter.Find(text, hit.position + 1);
   return hit.literal != nullptr;
 }
@@ -22,7 +22,7 @@ absl::StatusOr<std::shared_ptr<const Grammar>> Grammar::Create(const GrammarOpti
   absl::StatusOr<Prefixes> prefixes = Prefixes::Create(options.line_prefixes);
   if (!prefixes.ok()) return prefixes.status();
 
-  std::vector<Literal> literals = {{std::string(kRankTag)},
+  std::vector<Literal> literals = {{.text = std::string(kRankTag), .only_names_rank = true},
                                    // With no-break spaces, from a web page.
                                    {"Assertion\xC2\xA0`"},
                                    {"device-side\xC2\xA0"}};

@@ -20,7 +20,7 @@ bool IsOrdinary(const Grammar& grammar, std::string_view text) {
   if (Trim(text).empty() || kTraceback.Starts(text)) return false;
   // A custom dialect with no literal of its own makes every line a hit.
   const Literal* literal = grammar.prefilter.Find(text, 0).literal;
-  return literal == nullptr || literal->text.empty() || literal->text == kRankTag;
+  return literal == nullptr || literal->text.empty() || literal->only_names_rank;
 }
 
 }  // namespace

@@ -134,22 +134,26 @@ const Literal* Prefilter::LiteralAt(std::string_view text, std::size_t position)
   unsigned buckets = 0xff;
   const std::size_t window = std::min(kWindow, text.size() - position);
   for (std::size_t i = 0; i < window; ++i) buckets &= tables_[i][text[position + i] & 15];
+  const Literal* found = nullptr;
   for (; buckets != 0; buckets &= buckets - 1) {
     for (const std::uint32_t i : buckets_[std::countr_zero(buckets)]) {
       const Literal& literal = literals_[i];
       const bool may_start =
           literal.text.empty() || ((literal.text[0] ^ text[position]) & ~0x20) == 0;
-      if (may_start && IsAt(literal, text, position)) return &literal;
+      if (!may_start || !IsAt(literal, text, position)) continue;
+      if (!literal.only_names_rank) return &literal;
+      found = &literal;
     }
   }
-  return nullptr;
+  return found;
 }
 
 Prefilter::Hit Prefilter::Find(std::string_view text, std::size_t from) const {
   Hit hit{from, 0, nullptr};
   HWY_DYNAMIC_DISPATCH(SkipQuietVectors)(*this, text, hit);
   while (hit.literal == nullptr && hit.position < text.size()) {
-    hit.literal = LiteralAt(text, hit.position);
+    const bool near_end = text.size() - hit.position < sizeof(std::uint32_t);
+    if (near_end || MayStartWith(&text[hit.position])) hit.literal = LiteralAt(text, hit.position);
     if (hit.literal == nullptr) hit.newlines += text[hit.position++] == '\n' ? 1 : 0;
   }
   return hit;

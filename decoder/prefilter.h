@@ -17,6 +17,8 @@ struct Literal {
   std::string text;
   bool ignore_case = false;
   std::string unless_after;
+  // It is no sign of a failure, and yields to any other literal that starts where it does.
+  bool only_names_rank = false;
 };
 
 // Searches for many literals at once, and counts the lines that it passes.

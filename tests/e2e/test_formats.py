@@ -302,6 +302,12 @@ def test_a_site_adds_its_own_dialect_and_prefix(tmp_path):
     only(decode_text("x\n9!a\n", "--dialect", r"(?P<line>\d)!(?P<file>\w)"), {"file": "a"})
 
 
+@pytest.mark.parametrize("pattern", [r"\[rank0\] BAD ", r"\[rank\d+\] \w+ "])
+def test_a_custom_dialect_may_begin_like_a_rank_prefix(pattern):
+    report = decode_text("[rank0] BAD x > 0\n" * 3, "--dialect", pattern + "(?P<condition>.*)")
+    only(report, {"condition": "x > 0", "lines": 3})
+
+
 @pytest.mark.parametrize(
     "case", sorted((ROOT / "tests/logs").glob("*/*.json")), ids=lambda p: p.stem
 )
