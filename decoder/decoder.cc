@@ -191,25 +191,27 @@ void Decoder::ScanPlainly(std::string_view text) {
   }
 }
 
-inline bool Decoder::Repeat(const Shape& shape, const Shape::Fields& fields, std::size_t end) {
-  cursor_.end = offset_ + end;
-  return ledger_.Repeat(shape.site(), shape.has_coordinates() ? &fields.coordinates : nullptr,
-                        shape.printed(fields.seconds).value_or(arrived_));
+// Counts `run`, which starts at `start` in the text being scanned.
+bool Decoder::Repeat(const Shape& shape, const ShapeRun& run, std::size_t start) {
+  cursor_.end = offset_ + start + run.bytes;
+  const Ledger::Repeats repeats{
+      .lines = run.lines,
+      .threads = std::span(run.coordinates).first(shape.has_coordinates() ? run.lines : 0),
+      .first = shape.printed(run.first_seconds).value_or(arrived_),
+      .last = shape.printed(run.last_seconds).value_or(arrived_)};
+  return ledger_.Repeat(shape.site(), repeats);
 }
 
-// Counts the run of lines at `at` that are like the last assert line. Returns where it ends.
+// Counts the lines at `at` that are like the last assert line. Returns where they end.
 std::size_t Decoder::CountRepeats(std::string_view text, std::size_t at) {
-  const Shape& shape = *last_shape_;
-  Shape::Fields fields;
-  while (true) {
-    const std::size_t space =
-        shape.spacer() != nullptr ? shape.spacer()->Match(text.substr(at), fields) : 0;
-    const std::size_t length = shape.Match(text.substr(at + space), fields);
-    if (length == 0 || !Repeat(shape, fields, at + space + length)) return at;
-    if (space > 0) history_.Append(text.substr(at, space));
-    cursor_.line += space > 0 ? 2 : 1;
-    at += space + length;
+  ShapeRun run;
+  while (run.Match(*last_shape_, text.substr(at)) && Repeat(*last_shape_, run, at)) {
+    if (run.spacer_lines > 0) history_.Append({run.spacers.data(), run.spacer_bytes});
+    cursor_.line += run.lines + run.spacer_lines;
+    at += run.bytes;
+    if (run.lines < ShapeRun::kMostLines) break;
   }
+  return at;
 }
 
 // `text` is whole lines.
@@ -228,7 +230,7 @@ void Decoder::Scan(std::string_view text) {
     cursor_.line += hit.newlines;
     if (hit.position == text.size()) break;
     const std::size_t start = LineStart(text, quiet, hit.position);
-    if (!attentive && hit.literal->text == kRankTag &&
+    if (!attentive && hit.literal->only_names_rank &&
         shapes_.RankSeenBefore(text.substr(start), hit.position - start)) {
       at = hit.position + 1;
       continue;
@@ -239,9 +241,9 @@ void Decoder::Scan(std::string_view text) {
     history_.Append(passed);
     ++cursor_.line;
     quiet = at = start + line.size();
-    Shape::Fields fields;
-    Shape* shape = attentive ? nullptr : shapes_.Find(line, fields);
-    if (shape != nullptr && Repeat(*shape, fields, at)) {
+    ShapeRun run;
+    Shape* shape = attentive ? nullptr : shapes_.Find(line, run);
+    if (shape != nullptr && Repeat(*shape, run, start)) {
       if (std::exchange(last_shape_, shape) == shape) shape->NoteSpacer(passed);
     } else if (!Interpret(line, offset_ + start)) {
       history_.Append(line);

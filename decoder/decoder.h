@@ -83,7 +83,7 @@ class Decoder {
   void Scan(std::string_view text);
   void ScanPlainly(std::string_view text);
   std::size_t CountRepeats(std::string_view text, std::size_t at);
-  bool Repeat(const Shape& shape, const Shape::Fields& fields, std::size_t end);
+  bool Repeat(const Shape& shape, const ShapeRun& run, std::size_t start);
   // `line` ends with its newline. Returns whether it was an assert line.
   bool Interpret(std::string_view line, std::uint64_t start);
   void ForgetStaleShapes();

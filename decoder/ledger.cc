@@ -250,8 +250,27 @@ Ledger::Site* Ledger::AddAssert(const Origin& origin, AssertRecord record) {
     Touch(part, Change::kGrowth);
     return nullptr;
   }
-  Count(*site, record.coordinates ? &*record.coordinates : nullptr);
+  Count(*site, 1,
+        record.coordinates ? std::span(&*record.coordinates, 1) : std::span<Coordinates>());
   return site;
+}
+
+bool Ledger::Repeat(Site& site, const Repeats& repeats) {
+  if (!site.warning) {
+    When& last_failure = site.part->stream->last_failure;
+    if (LongAfter(last_failure, repeats.first)) return false;
+    if (repeats.last.seconds != 0) last_failure = last_failure_ = repeats.last;
+  }
+  Count(site, repeats.lines, repeats.threads);
+  return true;
+}
+
+void Ledger::Count(Site& site, std::size_t lines, std::span<const Coordinates> threads) {
+  const std::uint32_t new_threads = site.threads.Insert(threads, thread_budget_);
+  v1::Finding& finding = *site.finding;
+  finding.set_lines(Saturate(finding.lines() + lines));
+  if (new_threads > 0) finding.set_threads(finding.threads() + new_threads);
+  Touch(*site.part, Change::kGrowth);
 }
 
 void Ledger::AddLaunch(const Origin& origin, const v1::Finding& site) {

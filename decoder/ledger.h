@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -70,16 +71,16 @@ class Ledger {
   // Returns null if the site is past a limit. The site is valid while epoch() stays the same.
   Site* AddAssert(const Origin& origin, AssertRecord record);
 
-  // Counts one more line like one for which AddAssert gave `site`. False if it came so late that
-  // it must go through AddAssert.
-  bool Repeat(Site& site, const Coordinates* coordinates, When when) {
-    if (!site.warning) {
-      if (LongAfter(site.part->stream->last_failure, when)) return false;
-      if (when.seconds != 0) site.part->stream->last_failure = last_failure_ = when;
-    }
-    Count(site, coordinates);
-    return true;
-  }
+  // Lines from within one minute that differ from an earlier one only in thread and time.
+  struct Repeats {
+    std::size_t lines;
+    std::span<const Coordinates> threads;
+    When first;
+    When last;
+  };
+  // `site` is what AddAssert gave for the earlier line. False if they came so late that they must
+  // go through AddAssert.
+  bool Repeat(Site& site, const Repeats& repeats);
 
   void AddLaunch(const Origin& origin, const v1::Finding& site);
   // `error` has no kind if it is some other exception or a signal.
@@ -122,14 +123,7 @@ class Ledger {
            last.zone_unknown == now.zone_unknown;
   }
 
-  void Count(Site& site, const Coordinates* coordinates) {
-    v1::Finding& finding = *site.finding;
-    finding.set_lines(Saturate(finding.lines() + 1ULL));
-    if (coordinates != nullptr && site.threads.Insert(*coordinates, thread_budget_)) {
-      finding.set_threads(finding.threads() + 1);
-    }
-    Touch(*site.part, Change::kGrowth);
-  }
+  void Count(Site& site, std::size_t lines, std::span<const Coordinates> threads);
 
   void Touch(Part& part, Change change) {
     part.observation.set_progress(cursor_.end);

@@ -1,5 +1,7 @@
 #include "decoder/thread_set.h"
 
+#include <bit>
+
 #include "decoder/text.h"
 
 namespace firstfault {
@@ -16,16 +18,36 @@ Coordinates ParseCoordinates(std::string_view block, std::string_view thread) {
   return at;
 }
 
-bool ThreadSet::Select(const Key& key, std::size_t& budget) {
-  auto word = words_.find(key);
-  if (word == words_.end()) {
-    if (budget == 0 && !words_.empty()) return false;
-    if (budget > 0) --budget;
-    word = words_.emplace(key, 0).first;
+ThreadSet::Key ThreadSet::KeyOf(const Coordinates& at) {
+  return {at[0] | std::uint64_t{at[1]} << 32, (at[2] | std::uint64_t{at[3] / 64} << 32) ^
+                                                  std::uint64_t{at[4]} << 16 ^
+                                                  std::uint64_t{at[5]} << 58};
+}
+
+std::uint64_t* ThreadSet::Word(const Key& key, std::size_t& budget) {
+  if (budget == 0 && !words_.empty()) {
+    const auto word = words_.find(key);
+    return word == words_.end() ? nullptr : &word->second;
   }
-  last_key_ = key;
-  last_word_ = &word->second;
-  return true;
+  const auto [word, added] = words_.try_emplace(key, 0);
+  if (added && budget > 0) --budget;
+  return &word->second;
+}
+
+std::uint32_t ThreadSet::Insert(std::span<const Coordinates> threads, std::size_t& budget) {
+  std::uint32_t added = 0;
+  // A warp's threads print together, so each word is looked up once for many.
+  for (auto thread = threads.begin(); thread != threads.end();) {
+    const Key key = KeyOf(*thread);
+    std::uint64_t bits = 0;
+    for (; thread != threads.end() && KeyOf(*thread) == key; ++thread)
+      bits |= 1ULL << (*thread)[3] % 64;
+    if (std::uint64_t* word = Word(key, budget)) {
+      added += std::popcount(bits & ~*word);
+      *word |= bits;
+    }
+  }
+  return added;
 }
 
 std::vector<std::uint64_t> ThreadSet::Save() const {
@@ -37,7 +59,7 @@ std::vector<std::uint64_t> ThreadSet::Save() const {
 
 void ThreadSet::Restore(std::span<const std::uint64_t> saved, std::size_t& budget) {
   for (; saved.size() >= 3; saved = saved.subspan(3)) {
-    if (Select({saved[0], saved[1]}, budget)) *last_word_ = saved[2];
+    if (std::uint64_t* word = Word({saved[0], saved[1]}, budget)) *word = saved[2];
   }
 }
 

@@ -21,18 +21,9 @@ Coordinates ParseCoordinates(std::string_view block, std::string_view thread);
 // The threads that reached a site, as a bit each in words of 64 neighbours.
 class ThreadSet {
  public:
-  // Whether the thread is new. A new word takes one from `budget`; with none left, only a set's
-  // first word is made, so the count stays a lower bound.
-  bool Insert(const Coordinates& at, std::size_t& budget) {
-    const Key key{at[0] | std::uint64_t{at[1]} << 32, (at[2] | std::uint64_t{at[3] / 64} << 32) ^
-                                                          std::uint64_t{at[4]} << 16 ^
-                                                          std::uint64_t{at[5]} << 58};
-    if ((last_word_ == nullptr || key != last_key_) && !Select(key, budget)) return false;
-    const std::uint64_t bit = 1ULL << at[3] % 64;
-    const bool added = (*last_word_ & bit) == 0;
-    *last_word_ |= bit;
-    return added;
-  }
+  // Returns how many of the threads are new. A new word takes one from `budget`; with none left,
+  // only a set's first word is made, so the count stays a lower bound.
+  std::uint32_t Insert(std::span<const Coordinates> threads, std::size_t& budget);
 
   std::vector<std::uint64_t> Save() const;
   void Restore(std::span<const std::uint64_t> saved, std::size_t& budget);
@@ -40,11 +31,11 @@ class ThreadSet {
  private:
   // CUDA's limits on y and z keep real threads apart. Others may collide, and count as one.
   using Key = std::pair<std::uint64_t, std::uint64_t>;
-  bool Select(const Key& key, std::size_t& budget);
+  static Key KeyOf(const Coordinates& at);
+  // Null if it is new and there is no budget.
+  std::uint64_t* Word(const Key& key, std::size_t& budget);
 
   absl::flat_hash_map<Key, std::uint64_t> words_;
-  Key last_key_;
-  std::uint64_t* last_word_ = nullptr;
 };
 
 }  // namespace firstfault

@@ -2,12 +2,15 @@
 
 #include <fmt/core.h>
 #include <gtest/gtest.h>
+#include <hwy/targets.h>
 
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
 #include <random>
 
+#include "absl/cleanup/cleanup.h"
+#include "decoder/text.h"
 #include "report/build.h"
 #include "report/merge.h"
 #include "tests/support/decoding.h"
@@ -83,12 +86,13 @@ class LogProperty : public ::testing::TestWithParam<int> {
     }
   }
 
-  std::string InCriRecords(const std::string& line) {
-    seconds_ += Below(50) == 0 ? Below(400) : 0;
+  // About one line in `rarity` follows a pause of minutes, and one is split into two records.
+  std::string InCriRecords(const std::string& line, std::size_t rarity) {
+    seconds_ += Below(rarity) == 0 ? Below(400) : 0;
     const std::string head =
         fmt::format("2025-03-04T{:02}:{:02}:{:02}.{}Z stderr ", seconds_ / 3600 % 24,
                     seconds_ / 60 % 60, seconds_ % 60, Below(1000000));
-    const std::size_t cut = Below(30) == 0 ? Below(line.size() + 1) : 0;
+    const std::size_t cut = Below(rarity) == 0 ? Below(line.size() + 1) : 0;
     return (cut == 0 ? "" : head + "P " + line.substr(0, cut) + "\n") + head + "F " +
            line.substr(cut);
   }
@@ -104,11 +108,47 @@ class LogProperty : public ::testing::TestWithParam<int> {
       for (std::size_t i = start, end = start + Below(40); i < std::min(end, sample.size()); ++i) {
         std::string line = prefix + sample[i];
         Damage(line);
-        log += (cri ? InCriRecords(line) : line) + '\n';
+        log += (cri ? InCriRecords(line, 50) : line) + '\n';
       }
       if (Below(100) == 0) log += std::string(limits::kLineBytes - 200 + Below(400), 'x');
     }
     log.resize(log.size() - std::min(log.size(), Below(2) * Below(50)));
+    return log;
+  }
+
+  // Long runs of lines that differ as threads' lines do, with texts of every length about a
+  // vector's.
+  std::string RandomFlood() {
+    const bool cri = Below(2) == 0;
+    std::vector<std::string> prefixes = {Prefix(), Prefix(), Prefix()};
+    std::vector<std::string> words = {std::string(1 + Below(70), 'w'),
+                                      std::string(1 + Below(70), 'v')};
+    const std::vector<std::string> spacers = {"", "ok", std::string(Below(100), '.')};
+    std::string log;
+    const auto add = [&](std::string line) {
+      if (Below(20) == 0) Damage(line);
+      seconds_ += Below(30) == 0 ? 1 : 0;
+      log += (cri ? InCriRecords(line, 2000) : line) + '\n';
+    };
+    for (int run = 0; run < 30; ++run) {
+      const std::string& prefix = prefixes[Below(prefixes.size())];
+      const std::string& word = words[Below(words.size())];
+      const bool with_printf = Below(2) == 0;
+      const std::string& spacer = spacers[Below(spacers.size())];
+      const std::string block = fmt::format("{},{},0", Below(12), Below(8) / 7);
+      for (std::size_t thread = Below(128), end = thread + Below(200); thread < end; ++thread) {
+        const std::string head =
+            fmt::format("/k/{}.cu:7: f: block: [{}], thread: [{},0,0]", word, block, thread);
+        add(with_printf
+                ? fmt::format(
+                      "{0}[CUDA_KERNEL_ASSERT] {1}: Assertion failed: `{2}`: got {3} {2} {4}",
+                      prefix, head, word, Below(1200), Below(12))
+                : fmt::format("{}{} Assertion `{}` failed.", prefix, head, word));
+        if (with_printf && Below(30) != 0) add(prefix + spacer);
+      }
+      // What came before an error shows whether the spacers were kept.
+      if (Below(4) == 0) add(prefix + "RuntimeError: CUDA error: device-side assert triggered");
+    }
     return log;
   }
 
@@ -122,12 +162,18 @@ class LogProperty : public ::testing::TestWithParam<int> {
 
 constexpr int kLogsPerSeed = 10;
 
-TEST_P(LogProperty, FastPathGivesThePlainPathsAnswers) {
+TEST_P(LogProperty, FastPathGivesThePlainPathsAnswersOnEveryInstructionSet) {
+  const std::vector<std::int64_t> targets = hwy::SupportedAndGeneratedTargets();
+  const absl::Cleanup restore = [] { hwy::SetSupportedTargetsForTest(0); };
   for (int i = 0; i < kLogsPerSeed; ++i) {
-    const std::string log = RandomLog();
+    const std::string log = i % 5 == 0 ? RandomFlood() : RandomLog();
     const std::string plain = TextOf(Merged(Snapshots(log, {Decoder::Path::kPlain})));
     ASSERT_NE(plain.find("asserts {"), std::string::npos);
-    ASSERT_EQ(TextOf(Merged(Snapshots(log, {}))), plain);
+    for (const std::int64_t target : targets) {
+      hwy::SetSupportedTargetsForTest(target);
+      ASSERT_EQ(TextOf(Merged(Snapshots(log, {}))), plain) << hwy::TargetName(target);
+    }
+    ASSERT_EQ(TextOf(Merged(Snapshots(log, InPieces(5000)))), plain);
   }
 }
 
