@@ -1,13 +1,17 @@
 #include "agent/segment.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cstring>
 
 namespace firstfault {
 namespace {
 
-// A flood in one file delays another's first assert by one turn at most.
-constexpr int kReadsPerTurn = 2;
+// A flood in one file delays another's first assert by one turn at most. A shorter one would be
+// spent on the system calls between turns.
+constexpr int kReadsPerTurn = 8;
+// Ends the turn sooner on text that is slow to decode.
+constexpr std::chrono::microseconds kLongestTurn(500);
 // NFS shows NULs where another client's write has not arrived yet. Shorter runs are binary data.
 constexpr std::string_view kShortestHole("\0\0\0\0\0\0\0\0", 8);
 constexpr absl::Duration kHolePatience = absl::Minutes(10);
@@ -149,6 +153,7 @@ absl::StatusOr<Segment::Progress> Segment::Read(const Stamp& stamp, ReadBuffer& 
     return Progress::kLost;
 
   at_end_ = false;
+  const auto turn_end = std::chrono::steady_clock::now() + kLongestTurn;
   for (int i = 0; i < kReadsPerTurn && !at_end_; ++i) {
     // Reading the last bytes again with the new ones shows any truncation up to this very moment.
     const std::size_t overlap = plain ? mark().tail().size() : 0;
@@ -173,6 +178,7 @@ absl::StatusOr<Segment::Progress> Segment::Read(const Stamp& stamp, ReadBuffer& 
       pacing_.Fed(now);
     }
     at_end_ = plain ? *size < wanted : *size == 0;
+    if (std::chrono::steady_clock::now() >= turn_end) break;
   }
   state_.mutable_mark()->set_modified_ns(at_end_ && plain && stamp.size != mark().size()
                                              ? file_->stamp().modified_ns

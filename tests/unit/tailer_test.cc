@@ -335,7 +335,7 @@ TEST_P(TailerTest, AFloodDoesNotHoldUpAnotherFile) {
   tailer_->Step(absl::Now());
   tailer_->Deliver(*this);
   ASSERT_EQ(alerts_.size(), 2);
-  EXPECT_LT(Report().asserts(0).lines() + Report().asserts(1).lines(), 4000);
+  EXPECT_LT(Report().asserts(0).lines() + Report().asserts(1).lines(), 20000);
 }
 
 TEST_P(TailerTest, PollingBacksOffOnAnIdleFile) {
