@@ -48,6 +48,10 @@ class Live:
     def job(self, job: str) -> Any:
         return json.loads(self.query("job", job, "--json").stdout or "{}")
 
+    def pin_agent(self, core: int) -> None:
+        for thread in Path(f"/proc/{self.agent}/task").iterdir():
+            os.sched_setaffinity(int(thread.name), {core})
+
     def cpu_seconds(self) -> float:
         # The clock of another process, as clock_getcpuclockid(3) makes it.
         return time.clock_gettime((~self.agent << 3) | 2)

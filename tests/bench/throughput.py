@@ -14,6 +14,8 @@ from live import BIN, live, wait_until
 from logs import Log
 
 PEERS = Path(__file__).parent / "peers"
+CORE = max(os.sched_getaffinity(0))
+AGENT = "`firstfault-agent`"
 
 
 @dataclass(frozen=True)
@@ -81,8 +83,17 @@ SLOW_PEERS = [
 def run_once(tool: Tool, path: Path) -> tuple[float, bytes]:
     """CPU seconds on one core, and the output."""
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    core = str(max(os.sched_getaffinity(0)))
-    command = ["taskset", "-c", core, "sh", "-c", tool.command, "sh", str(path), str(path.parent)]
+    command = [
+        "taskset",
+        "-c",
+        str(CORE),
+        "sh",
+        "-c",
+        tool.command,
+        "sh",
+        str(path),
+        str(path.parent),
+    ]
     env = os.environ | {"LC_ALL": "C"}
     output = subprocess.run(command, capture_output=True, check=False, env=env).stdout
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -96,19 +107,22 @@ def start_up(tool: Tool, folder: Path) -> float:
 
 
 def agent_seconds(log: Log) -> float:
+    """From a new agent's start-up to its last save and send."""
     with live(log.path.parent) as system:
+        system.pin_agent(CORE)
         before = system.cpu_seconds()
         os.link(log.path, system.logs / "job.log")
-        time.sleep(0.5)
+        # Growth is sent within a second, and saved half a second later.
+        time.sleep(2)
         wait_until(lambda: has_all(system.job("job"), log))
         return system.cpu_seconds() - before
 
 
 def print_table(logs: list[Log], tools: list[Tool]) -> None:
     starts = {tool.name: start_up(tool, logs[0].path.parent) for tool in tools}
-    speeds: dict[str, list[float]] = {name: [] for name in [*starts, "`firstfault-agent`"]}
+    speeds: dict[str, list[float]] = {name: [] for name in [*starts, AGENT]}
     for log in logs:
-        seconds: dict[str, list[float]] = {name: [] for name in starts}
+        seconds: dict[str, list[float]] = {name: [] for name in speeds}
         # Taking turns spreads any disturbance over all the tools.
         for turn in range(max(tool.runs for tool in tools)):
             for tool in (tool for tool in tools if turn < tool.runs):
@@ -116,7 +130,7 @@ def print_table(logs: list[Log], tools: list[Tool]) -> None:
                 if turn == 0 and not tool.is_right(output, log):
                     raise AssertionError(f"{tool.name} is wrong on {log.name}: {output[:300]!r}")
                 seconds[tool.name].append(spent - starts[tool.name])
-        seconds["`firstfault-agent`"] = [agent_seconds(log) for _ in range(3)]
+            seconds[AGENT].append(agent_seconds(log))
         for name, runs in seconds.items():
             speeds[name].append(log.size / statistics.median(runs) / 1e6)
 
