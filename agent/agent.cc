@@ -10,7 +10,7 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
-#include "agent/state_store.h"
+#include "agent/checkpoints.h"
 #include "agent/uplink.h"
 #include "decoder/text.h"
 #include "program/process.h"
@@ -18,11 +18,6 @@
 namespace firstfault {
 namespace {
 
-// Reading again what was read since the last save is harmless, so plain progress can wait.
-constexpr absl::Duration kSaveProgressAfter = absl::Seconds(10);
-constexpr absl::Duration kSaveResultsAfter = absl::Milliseconds(500);
-// The largest state whose saving may hold up an alert, by a few milliseconds.
-constexpr std::size_t kQuickSaveBytes = 2 << 20;
 // Together within the two seconds that a stop may take.
 constexpr absl::Duration kLastRead = absl::Milliseconds(500);
 constexpr absl::Duration kLastSend = absl::Milliseconds(900);
@@ -31,50 +26,6 @@ std::string Canonical(const std::string& path) {
   std::error_code error;
   return std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error).string();
 }
-
-// Saves positions together with the results that they produced and that are not yet acknowledged.
-class Checkpoints {
- public:
-  Checkpoints(StateStore& store, Tailer& tailer, const Outbox& outbox)
-      : store_(store), tailer_(tailer), outbox_(outbox) {}
-
-  // A key that was sent but not saved might come out differently after a crash, if its file were
-  // rotated meanwhile. So a new key is saved first, where that is quick.
-  void BeforeDelivery(absl::Time now) {
-    if (tailer_.keys_changed() && bytes_ <= kQuickSaveBytes) Save();
-    if (tailer_.keys_changed()) due_ = now;
-    if (tailer_.has_results()) due_ = std::min(due_, now + kSaveResultsAfter);
-    if (tailer_.advanced()) due_ = std::min(due_, now + kSaveProgressAfter);
-  }
-
-  // Returns when it next wants to save.
-  absl::Time AfterDelivery(absl::Time now) {
-    if (now >= std::max(due_, rested_at_)) Save();
-    return std::max(due_, rested_at_);
-  }
-
-  void Save() {
-    const absl::Time start = absl::Now();
-    v1::Checkpoint state;
-    tailer_.Save(state);
-    for (v1::Observation& observation : outbox_.Unacknowledged())
-      *state.add_outbox() = std::move(observation);
-    bytes_ = state.ByteSizeLong();
-    const bool saved = store_.Save(std::move(state));
-    const absl::Time end = absl::Now();
-    // A large state takes a twentieth of the time at most.
-    rested_at_ = end + std::min(20 * (end - start), kSaveProgressAfter);
-    due_ = saved ? absl::InfiniteFuture() : end + absl::Seconds(1);
-  }
-
- private:
-  StateStore& store_;
-  Tailer& tailer_;
-  const Outbox& outbox_;
-  absl::Time due_ = absl::InfiniteFuture();
-  absl::Time rested_at_ = absl::InfinitePast();
-  std::size_t bytes_ = 0;
-};
 
 // A path with fields is both a place to look and a pattern to read.
 void SplitPathPatterns(AgentOptions& options) {

@@ -98,6 +98,11 @@ std::vector<v1::JobCoverage> CoverageBook::All() const {
   return all;
 }
 
+const v1::JobCoverage* CoverageBook::WithoutLogs(const std::string& job) const {
+  const auto found = jobs_.find(job);
+  return found == jobs_.end() ? nullptr : &found->second.coverage;
+}
+
 void CoverageBook::Restore(const v1::JobCoverage& saved) {
   Job& job = jobs_[saved.job_id()];
   job.coverage = saved;

@@ -28,6 +28,9 @@ class CoverageBook {
   void KeepOnly(const std::set<std::string>& jobs);
 
   std::vector<v1::JobCoverage> All() const;
+  // Null for an unknown job.
+  const v1::JobCoverage* WithoutLogs(const std::string& job) const;
+  // Of a job that is restored twice, the logs add up.
   void Restore(const v1::JobCoverage& saved);
 
  private:

@@ -119,7 +119,7 @@ void Log::Emit(const Follower& follower, Segment& segment, Pacing::Results resul
   if (!state.has_identity()) *state.mutable_identity() = state_.identity();
   if (state.source().empty() && results.fingerprint) {
     state.set_source(Distinct(role + fingerprint, *state_.mutable_sources()));
-    context_.keys_changed = true;
+    context_.rekeyed.insert(state_.name());
   }
   for (v1::Observation& observation : results.observations) {
     Identify(state.identity(), state.source().empty() ? role : state.source(), context_.host,
@@ -155,7 +155,7 @@ void Log::BeginGeneration() {
   state_.clear_identity();
   state_.clear_sources();
   failed_at_.reset();
-  context_.keys_changed = true;
+  context_.rekeyed.insert(state_.name());
 }
 
 void Log::Gap(const std::string& path, const std::string& reason) {

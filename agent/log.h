@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,9 +19,10 @@ struct LogContext {
   CoverageBook coverage;
   // Results since the tailer last took them.
   std::vector<v1::Observation> observations;
-  // Since the last save: something was read; a key was fixed or a generation began.
+  // Something was read since the last save.
   bool advanced = false;
-  bool keys_changed = false;
+  // The logs in which a key was fixed or a generation began, and is not saved yet.
+  std::set<std::string> rekeyed;
 };
 
 // A file across its rotations, or a stdout and stderr pair. It gives their observations their keys.

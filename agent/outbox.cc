@@ -90,11 +90,17 @@ void Outbox::Resend() {
   coverage_in_flight_.clear();
 }
 
-std::vector<v1::Observation> Outbox::Unacknowledged() const {
+std::uint64_t Outbox::version() const {
+  const std::lock_guard lock(mutex_);
+  return version_;
+}
+
+std::vector<v1::Observation> Outbox::Unacknowledged(std::uint64_t after_version) const {
   const std::lock_guard lock(mutex_);
   std::vector<v1::Observation> all;
-  all.reserve(items_.size());
-  for (const auto& [id, item] : items_) all.push_back(item.observation);
+  for (const auto& [id, item] : items_) {
+    if (item.version > after_version) all.push_back(item.observation);
+  }
   return all;
 }
 

@@ -36,7 +36,9 @@ class Outbox : public Sink {
   // Puts back what a broken stream did not acknowledge.
   void Resend();
 
-  std::vector<v1::Observation> Unacknowledged() const;
+  // Rises with each observation.
+  std::uint64_t version() const;
+  std::vector<v1::Observation> Unacknowledged(std::uint64_t after_version = 0) const;
 
  private:
   struct Item {

@@ -10,6 +10,7 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <map>
 #include <sstream>
 
 #include "agent/file_names.h"
@@ -18,14 +19,55 @@
 namespace firstfault {
 namespace {
 
-// A file is "firstfault-agent-state VERSION CHECKSUM\n", then an Checkpoint.
+// A file is records, each "firstfault-agent-state VERSION SIZE CHECKSUM\n" and then a Checkpoint.
+// The first is the whole state, and any others amend it.
 constexpr std::uint32_t kVersion = 1;
 constexpr char kQuickName[] = "state";
 constexpr char kSyncedName[] = "state.synced";
 
 std::string HeaderOf(std::string_view body) {
-  return fmt::format("firstfault-agent-state {} {:016x}\n", kVersion,
+  return fmt::format("firstfault-agent-state {} {} {:016x}\n", kVersion, body.size(),
                      XXH3_64bits(body.data(), body.size()));
+}
+
+std::string RecordOf(const v1::Checkpoint& state) {
+  std::string bytes = state.SerializeAsString();
+  bytes.insert(0, HeaderOf(bytes));
+  return bytes;
+}
+
+// Takes the first record off `bytes`, unless it is damaged or cut short.
+std::optional<v1::Checkpoint> TakeRecord(std::string_view& bytes) {
+  static const Pattern kHeader(R"(firstfault-agent-state \d+ (?P<size>\d+) [0-9a-f]+\n)");
+  const auto header = kHeader.AtStart(bytes);
+  if (!header) return std::nullopt;
+  const std::string_view body =
+      bytes.substr(header->whole().size(), header->Number("size").value_or(0));
+  v1::Checkpoint state;
+  if (header->whole() != HeaderOf(body) ||
+      !state.ParseFromArray(body.data(), static_cast<int>(body.size()))) {
+    return std::nullopt;
+  }
+  bytes.remove_prefix(header->whole().size() + body.size());
+  return state;
+}
+
+// A record that a crash cut short was never acted on, so it is dropped without a word.
+void ApplyAmendments(std::string_view bytes, v1::Checkpoint& state) {
+  while (const std::optional<v1::Checkpoint> changes = TakeRecord(bytes)) state.MergeFrom(*changes);
+  std::map<std::string, v1::LogState> latest;
+  for (v1::LogState& log : *state.mutable_logs()) latest[log.name()].Swap(&log);
+  state.clear_logs();
+  for (auto& [name, log] : latest) *state.add_logs() = std::move(log);
+}
+
+bool WriteAll(int file, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(file, bytes.data(), bytes.size());
+    if (written <= 0) return false;
+    bytes.remove_prefix(written);
+  }
+  return true;
 }
 
 absl::Status SystemError(const std::string& what) {
@@ -60,32 +102,32 @@ StateStore::~StateStore() {
   }
   changed_.notify_one();
   if (flusher_.joinable()) flusher_.join();
+  CloseQuickFile();
   close(descriptor_);
 }
 
 absl::Status StateStore::Load() {
-  static const Pattern kHeader(R"(firstfault-agent-state (?P<version>\d+) [0-9a-f]+\n)");
+  static const Pattern kAnyVersion(R"(firstfault-agent-state (?P<version>\d+) )");
   for (const char* name : {kQuickName, kSyncedName}) {
     const std::string path = JoinPath(folder_, name);
     const std::ifstream file(path, std::ios::binary);
     if (!file) continue;
     const std::string bytes = (std::ostringstream() << file.rdbuf()).str();
-    const auto header = kHeader.AtStart(bytes);
-    const std::string_view body =
-        std::string_view(bytes).substr(header ? header->whole().size() : 0);
+    const auto header = kAnyVersion.AtStart(bytes);
     if (header && header->Number("version") > kVersion) {
       return absl::FailedPreconditionError(fmt::format(
           "{} is from a newer release (format {}; this one reads up to {}), and was left untouched",
           path, *header->Text("version"), kVersion));
     }
-    v1::Checkpoint state;
-    if (!header || header->whole() != HeaderOf(body) ||
-        !state.ParseFromArray(body.data(), static_cast<int>(body.size()))) {
+    std::string_view rest = bytes;
+    std::optional<v1::Checkpoint> state = TakeRecord(rest);
+    if (!state) {
       spdlog::warn("{} is damaged; using its twin if that is whole, else reading the logs again",
                    path);
-    } else if (state.sequence() > sequence_) {
-      sequence_ = state.sequence();
-      loaded_ = std::move(state);
+    } else if (state->sequence() > sequence_) {
+      sequence_ = state->sequence();
+      loaded_ = *std::move(state);
+      ApplyAmendments(rest, loaded_);
     }
   }
   return absl::OkStatus();
@@ -97,15 +139,9 @@ absl::Status StateStore::Write(const std::string& name, const std::string& bytes
   const std::string draft = name + ".new";
   const int file = openat(descriptor_, draft.c_str(),
                           O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
-  bool ok = file >= 0;
-  for (std::size_t done = 0; ok && done < bytes.size();) {
-    const ssize_t written = write(file, bytes.data() + done, bytes.size() - done);
-    ok = written > 0;
-    done += written;
-  }
-  ok = ok && (!flush || fsync(file) == 0) &&
-       renameat(descriptor_, draft.c_str(), descriptor_, name.c_str()) == 0 &&
-       (!flush || fsync(descriptor_) == 0);
+  const bool ok = file >= 0 && WriteAll(file, bytes) && (!flush || fsync(file) == 0) &&
+                  renameat(descriptor_, draft.c_str(), descriptor_, name.c_str()) == 0 &&
+                  (!flush || fsync(descriptor_) == 0);
   absl::Status status =
       ok ? absl::OkStatus() : SystemError("cannot save " + JoinPath(folder_, name));
   if (file >= 0) close(file);
@@ -115,9 +151,11 @@ absl::Status StateStore::Write(const std::string& name, const std::string& bytes
 
 bool StateStore::Save(v1::Checkpoint state) {
   state.set_sequence(++sequence_);
-  std::string bytes = state.SerializeAsString();
-  bytes.insert(0, HeaderOf(bytes));
+  std::string bytes = RecordOf(state);
   const absl::Status status = Write(kQuickName, bytes, false);
+  CloseQuickFile();
+  if (status.ok())
+    quick_file_ = openat(descriptor_, kQuickName, O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC);
   if (!status.ok() && !failing_)
     spdlog::warn("{}; going on from memory", std::string(status.message()));
   if (status.ok() && failing_) spdlog::info("the state is being saved again");
@@ -128,6 +166,17 @@ bool StateStore::Save(v1::Checkpoint state) {
   }
   changed_.notify_one();
   return status.ok();
+}
+
+bool StateStore::Amend(const v1::Checkpoint& changes) {
+  if (quick_file_ >= 0 && WriteAll(quick_file_, RecordOf(changes))) return true;
+  // Nothing after a broken record would be read.
+  CloseQuickFile();
+  return false;
+}
+
+void StateStore::CloseQuickFile() {
+  if (quick_file_ >= 0) close(std::exchange(quick_file_, -1));
 }
 
 void StateStore::FlushForever() {

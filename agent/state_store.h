@@ -27,17 +27,23 @@ class StateStore {
 
   // Returns false, and logs why once, if the disk refuses it.
   bool Save(v1::Checkpoint state);
+  // Adds to the last Save, at a cost that does not grow with it. The logs in `changes` replace
+  // those of the same name. Returns false if it takes a Save instead.
+  bool Amend(const v1::Checkpoint& changes);
 
  private:
   StateStore(std::string folder, int descriptor)
       : folder_(std::move(folder)), descriptor_(descriptor) {}
   absl::Status Load();
   absl::Status Write(const std::string& name, const std::string& bytes, bool flush) const;
+  void CloseQuickFile();
   void FlushForever();
 
   std::string folder_;
   // Of the folder. It holds the lock.
   int descriptor_;
+  // Of "state", while it can be amended.
+  int quick_file_ = -1;
   v1::Checkpoint loaded_;
   std::uint64_t sequence_ = 0;
   bool failing_ = false;

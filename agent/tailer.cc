@@ -48,7 +48,24 @@ void Tailer::Save(v1::Checkpoint& state) {
   for (v1::JobCoverage& coverage : context_.coverage.All())
     *state.add_coverage() = std::move(coverage);
   state.mutable_outbox()->Add(context_.observations.begin(), context_.observations.end());
-  context_.advanced = context_.keys_changed = false;
+  context_.advanced = false;
+  context_.rekeyed.clear();
+}
+
+void Tailer::SaveNewKeys(v1::Checkpoint& changes) {
+  std::set<std::string> jobs;
+  for (const std::string& name : std::exchange(context_.rekeyed, {})) {
+    const auto entry = logs_.find(name);
+    if (entry == logs_.end()) continue;
+    *changes.add_logs() = entry->second.log->Save();
+    jobs.insert(entry->second.log->job());
+  }
+  // A gap that lies before the saved position would not be found again.
+  for (const std::string& job : jobs) {
+    if (const v1::JobCoverage* coverage = context_.coverage.WithoutLogs(job))
+      *changes.add_coverage() = *coverage;
+  }
+  changes.mutable_outbox()->Add(context_.observations.begin(), context_.observations.end());
 }
 
 void Tailer::Schedule(Entry& entry, absl::Time due) {

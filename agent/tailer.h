@@ -40,6 +40,8 @@ class Tailer {
   void Restore(const v1::Checkpoint& saved, absl::Time now);
   // Includes what Deliver has not handed out yet.
   void Save(v1::Checkpoint& state);
+  // The same, but of the logs with new keys alone.
+  void SaveNewKeys(v1::Checkpoint& changes);
 
   // Gives one turn to each log that is due. Returns when the next one is.
   absl::Time Step(absl::Time now);
@@ -59,7 +61,7 @@ class Tailer {
   bool has_results() const { return !context_.observations.empty(); }
   // Since the last Save.
   bool advanced() const { return context_.advanced; }
-  bool keys_changed() const { return context_.keys_changed; }
+  bool has_new_keys() const { return !context_.rekeyed.empty(); }
 
  private:
   struct Entry {

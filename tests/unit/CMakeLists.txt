@@ -1,6 +1,7 @@
 find_package(hwy CONFIG REQUIRED)
 
-add_executable(unit_tests device_record_test.cc property_test.cc tailer_test.cc)
+add_executable(unit_tests
+  checkpoints_test.cc device_record_test.cc property_test.cc tailer_test.cc)
 target_compile_definitions(unit_tests PRIVATE LOGS_DIR="${PROJECT_SOURCE_DIR}/tests/logs")
 target_link_libraries(unit_tests
   PRIVATE firstfault_tailer firstfault_test_support GTest::gmock GTest::gtest_main hwy::hwy)
