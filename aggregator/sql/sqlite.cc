@@ -7,6 +7,7 @@
 #include <system_error>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/container/flat_hash_map.h"
 #include "absl/time/clock.h"
 #include "aggregator/sql/database.h"
 
@@ -14,6 +15,10 @@ namespace firstfault {
 namespace {
 
 constexpr absl::Duration kBusyTimeout = absl::Seconds(10);
+// Parsing took most of the time of a small commit. Long statements are batches, which seldom
+// repeat.
+constexpr std::size_t kLongestKept = 1024;
+constexpr std::size_t kMostKept = 128;
 
 class SqliteRow final : public SqlRow {
  public:
@@ -77,9 +82,9 @@ class Sqlite final : public Sql {
 
   void Query(const std::string& statement, std::span<const SqlValue> values,
              const RowReader& read) override {
-    sqlite3_stmt* prepared = nullptr;
-    Check(sqlite3_prepare_v2(db_.get(), statement.c_str(), -1, &prepared, nullptr));
-    const absl::Cleanup finalize = [&] { sqlite3_finalize(prepared); };
+    Prepared taken = Take(statement);
+    sqlite3_stmt* prepared = taken.get();
+    const absl::Cleanup keep = [&] { Keep(statement, std::move(taken)); };
     int index = 0;
     for (const SqlValue& value : values) Check(Bind(prepared, ++index, value));
     int result = SQLITE_OK;
@@ -134,6 +139,24 @@ class Sqlite final : public Sql {
   bool broken() const override { return InTransaction(); }
 
  private:
+  using Prepared = std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)>;
+
+  // Out of the cache, since a row's reader may run the same statement.
+  Prepared Take(const std::string& statement) {
+    if (auto kept = prepared_.extract(statement)) return std::move(kept.mapped());
+    sqlite3_stmt* prepared = nullptr;
+    Check(sqlite3_prepare_v2(db_.get(), statement.c_str(), -1, &prepared, nullptr));
+    return {prepared, sqlite3_finalize};
+  }
+
+  void Keep(const std::string& statement, Prepared prepared) {
+    if (statement.size() > kLongestKept) return;
+    sqlite3_reset(prepared.get());
+    sqlite3_clear_bindings(prepared.get());
+    if (prepared_.size() == kMostKept) prepared_.clear();
+    prepared_.try_emplace(statement, std::move(prepared));
+  }
+
   bool InTransaction() const { return sqlite3_get_autocommit(db_.get()) == 0; }
 
   // Off until the first write, so that data which is refused stays as it was.
@@ -154,6 +177,8 @@ class Sqlite final : public Sql {
   std::string path_;
   std::shared_ptr<std::mutex> turn_;
   std::unique_ptr<sqlite3, decltype(&sqlite3_close)> db_{nullptr, sqlite3_close};
+  // After `db_`, which cannot close while they last.
+  absl::flat_hash_map<std::string, Prepared> prepared_;
   int lock_file_ = -1;
 };
 
