@@ -4,8 +4,8 @@
 
 #include "absl/time/clock.h"
 #include "aggregator/options.h"
-#include "aggregator/store/encoding.h"
 #include "program/process.h"
+#include "proto/values.h"
 #include "report/wording.h"
 
 namespace firstfault {

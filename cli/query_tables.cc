@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "proto/values.h"
 #include "report/order.h"
 #include "report/printable.h"
 #include "report/wording.h"

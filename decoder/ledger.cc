@@ -7,6 +7,7 @@
 
 #include "decoder/sites.h"
 #include "decoder/text.h"
+#include "proto/values.h"
 
 namespace firstfault {
 namespace {
@@ -16,19 +17,9 @@ constexpr std::size_t kFingerprintBytes = 4096;
 // What a site costs besides its text.
 constexpr std::size_t kSiteOverhead = 600;
 
-bool IsFailure(const v1::HostError& error) {
-  return error.kind() == v1::DEVICE_ASSERT || error.kind() == v1::GPU_FAULT;
-}
-
 bool HasKind(const v1::Observation& observation, v1::ErrorKind kind) {
   return std::any_of(observation.errors().begin(), observation.errors().end(),
                      [&](const v1::HostError& error) { return error.kind() == kind; });
-}
-
-void SetTime(absl::Time time, google::protobuf::Timestamp& timestamp) {
-  timestamp.set_seconds(absl::ToUnixSeconds(time));
-  timestamp.set_nanos(static_cast<int>(
-      absl::ToInt64Nanoseconds(time - absl::FromUnixSeconds(timestamp.seconds()))));
 }
 
 std::string SiteLabel(const v1::Finding& finding) {
@@ -64,13 +55,13 @@ v1::Sighting Ledger::Sight(const Origin& origin, std::string_view what) {
   const Arrival& arrival = cursor_.arrival;
   v1::Sighting seen;
   seen.set_path(cursor_.path);
-  seen.set_line(Saturate(cursor_.line));
-  if (origin.time) SetTime(*origin.time, *seen.mutable_printed_at());
+  seen.set_line(SaturatingSum(cursor_.line, 0));
+  if (origin.time) *seen.mutable_printed_at() = ToTimestamp(*origin.time);
   if (origin.zone_unknown) seen.set_zone_unknown(true);
   if (arrival.read_at) {
-    SetTime(*arrival.read_at, *seen.mutable_read_at());
+    *seen.mutable_read_at() = ToTimestamp(*arrival.read_at);
   } else if (arrival.written_by) {
-    SetTime(*arrival.written_by, *seen.mutable_written_by());
+    *seen.mutable_written_by() = ToTimestamp(*arrival.written_by);
   }
   const auto old = [&](std::optional<absl::Time> time) {
     return time && *time < arrival.stale_before;
@@ -246,7 +237,7 @@ Ledger::Site* Ledger::AddAssert(const Origin& origin, AssertRecord record) {
 
   if (site == nullptr) {
     TakeFingerprint(stream.prefix, "");
-    part.observation.set_lines_left_out(Saturate(part.observation.lines_left_out() + 1ULL));
+    part.observation.set_lines_left_out(SaturatingSum(part.observation.lines_left_out(), 1));
     Touch(part, Change::kGrowth);
     return nullptr;
   }
@@ -268,7 +259,7 @@ bool Ledger::Repeat(Site& site, const Repeats& repeats) {
 void Ledger::Count(Site& site, std::size_t lines, std::span<const Coordinates> threads) {
   const std::uint32_t new_threads = site.threads.Insert(threads, thread_budget_);
   v1::Finding& finding = *site.finding;
-  finding.set_lines(Saturate(finding.lines() + lines));
+  finding.set_lines(SaturatingSum(finding.lines(), lines));
   if (new_threads > 0) finding.set_threads(finding.threads() + new_threads);
   Touch(*site.part, Change::kGrowth);
 }
@@ -294,7 +285,7 @@ bool Ledger::HasEnded(const Origin& origin) const {
 
 void Ledger::AddError(const Origin& origin, v1::HostError error) {
   const Part* known = FindPart(origin);
-  if (IsFailure(error)) {
+  if (IsFailure(error.kind())) {
     RestartBeforeFailure(origin, false,
                          known == nullptr || !HasKind(known->observation, error.kind()));
   } else if (LauncherEnded(origin) && !error.signal()) {
@@ -314,18 +305,18 @@ void Ledger::AddQuotedError(const Origin& origin, std::uint32_t local_rank, v1::
 
 void Ledger::RecordError(const Origin& origin, v1::HostError error) {
   Stream& stream = StreamOf(origin, false);
-  if (origin.speaker) Name(stream, *origin.speaker, IsFailure(error));
+  if (origin.speaker) Name(stream, *origin.speaker, IsFailure(error.kind()));
   Part& part = PartOf(stream, origin.speaker);
   if (origin.speaker && stream.parts.size() < limits::kStreamsPerLog)
     ranks_heard_.insert(*origin.speaker);
-  if (IsFailure(error)) NoteFailure(origin, part);
+  if (IsFailure(error.kind())) NoteFailure(origin, part);
 
   v1::Observation& observation = part.observation;
   const bool had_other = observation.has_other_failure();
   if (error.has_kind() ? HasKind(observation, error.kind()) : error.signal() && had_other) return;
   *error.mutable_seen() = Sight(origin, v1::ErrorKind_Name(error.kind()));
   // Victims are the many, and what they did last explains nothing.
-  if (!error.has_kind() || IsFailure(error)) {
+  if (!error.has_kind() || IsFailure(error.kind())) {
     SetContext(history_.Context(grammar_, origin, ""), error);
   } else {
     error.clear_frame();
@@ -341,7 +332,7 @@ void Ledger::AddTorn(const Origin& origin, std::string_view text, bool fatal) {
   Stream& stream = StreamOf(origin, true);
   Part& part = PartOf(stream, std::nullopt);
   v1::Observation& observation = part.observation;
-  observation.set_torn_lines(Saturate(observation.torn_lines() + 1ULL));
+  observation.set_torn_lines(SaturatingSum(observation.torn_lines(), 1));
   v1::Sighting seen = Sight(origin, "torn");
   Touch(part, Change::kGrowth);
   // With no prefix, it may be the rest of any failed writer's line.

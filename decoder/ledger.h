@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <limits>
 #include <map>
 #include <memory>
 #include <optional>
@@ -26,10 +25,6 @@ enum class Change : std::uint8_t {
   kGrowth,
   kNews,
 };
-
-inline std::uint32_t Saturate(std::uint64_t count) {
-  return std::min<std::uint64_t>(count, std::numeric_limits<std::uint32_t>::max());
-}
 
 // Folds what one log's lines say into an observation for each stream and speaker, and notices when
 // the job has restarted.

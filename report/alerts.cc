@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "report/evidence.h"
+#include "proto/values.h"
 #include "report/meanings.h"
 #include "report/merge.h"
 #include "report/writer.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "proto/values.h"
 #include "report/conclusions.h"
 #include "report/coverage.h"
 #include "report/evidence.h"
@@ -15,10 +16,6 @@ namespace {
 
 // A larger claim comes from a damaged line, and would make a list of that many silent ranks.
 constexpr std::uint32_t kLargestWorld = 1 << 22;
-
-std::uint32_t SaturatingSum(std::uint64_t a, std::uint64_t b) {
-  return std::min<std::uint64_t>(a + b, std::numeric_limits<std::uint32_t>::max());
-}
 
 template <class Labels>
 void AddLabels(const Labels& labels, v1::JobReport& report) {

@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
+#include "proto/values.h"
 #include "report/build.h"
 #include "report/merge.h"
 #include "report/order.h"

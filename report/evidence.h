@@ -4,11 +4,6 @@
 
 namespace firstfault {
 
-// The process itself failed, as opposed to being a victim.
-inline bool IsFailure(v1::ErrorKind kind) {
-  return kind == v1::DEVICE_ASSERT || kind == v1::GPU_FAULT;
-}
-
 // Calls `visit` with the sighting of everything that an observation holds.
 template <class Visit>
 void ForEachSighting(const v1::Observation& observation, Visit visit) {

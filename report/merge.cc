@@ -9,6 +9,7 @@
 #include <map>
 #include <set>
 
+#include "proto/values.h"
 #include "report/evidence.h"
 #include "report/order.h"
 

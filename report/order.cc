@@ -1,10 +1,8 @@
 #include "report/order.h"
 
-namespace firstfault {
+#include "proto/values.h"
 
-absl::Time ToTime(const google::protobuf::Timestamp& timestamp) {
-  return absl::FromUnixSeconds(timestamp.seconds()) + absl::Nanoseconds(timestamp.nanos());
-}
+namespace firstfault {
 
 std::optional<absl::Time> PreciseTime(const v1::Sighting& seen) {
   if (seen.has_printed_at() && !seen.zone_unknown()) return ToTime(seen.printed_at());

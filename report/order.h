@@ -13,8 +13,6 @@
 // line, else by position in one file.
 namespace firstfault {
 
-absl::Time ToTime(const google::protobuf::Timestamp& timestamp);
-
 // When the line was printed, on a clock that other hosts share.
 std::optional<absl::Time> PreciseTime(const v1::Sighting& seen);
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "report/evidence.h"
+#include "proto/values.h"
 #include "report/meanings.h"
 #include "report/order.h"
 #include "report/writer.h"

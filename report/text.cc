@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "proto/values.h"
 #include "report/order.h"
 #include "report/printable.h"
 #include "report/wording.h"

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "aggregator/alerts/destination.h"
+#include "proto/values.h"
 #include "report/json.h"
 #include "report/order.h"
 #include "report/printable.h"

@@ -9,10 +9,10 @@
 #include "absl/time/clock.h"
 #include "aggregator/store/agents.h"
 #include "aggregator/store/bounds.h"
-#include "aggregator/store/encoding.h"
 #include "aggregator/store/jobs.h"
 #include "aggregator/store/recurrence.h"
 #include "aggregator/store/schema.h"
+#include "proto/values.h"
 #include "report/printable.h"
 
 namespace firstfault {

@@ -7,6 +7,7 @@
 #include "aggregator/store/jobs.h"
 #include "aggregator/store/recurrence.h"
 #include "aggregator/store/schema.h"
+#include "proto/values.h"
 #include "report/alerts.h"
 #include "report/merge.h"
 

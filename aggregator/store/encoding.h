@@ -2,15 +2,13 @@
 
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
-#include <google/protobuf/timestamp.pb.h>
 
 #include <string>
 #include <string_view>
 
-#include "absl/time/time.h"
 #include "aggregator/sql/connection.h"
 
-// How messages and times go into columns and come back.
+// How messages go into columns and come back.
 namespace firstfault {
 
 // Equal messages give equal bytes, which is how a replay is told from news.
@@ -29,14 +27,6 @@ inline Blob Encode(const google::protobuf::MessageLite& message) {
 // False for a damaged row, which readers skip and the next write replaces.
 inline bool Decode(std::string_view bytes, google::protobuf::MessageLite& message) {
   return message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()));
-}
-
-inline google::protobuf::Timestamp ToTimestamp(absl::Time time) {
-  google::protobuf::Timestamp timestamp;
-  timestamp.set_seconds(absl::ToUnixSeconds(time));
-  timestamp.set_nanos(static_cast<int>(
-      absl::ToInt64Microseconds(time - absl::FromUnixSeconds(timestamp.seconds())) * 1000));
-  return timestamp;
 }
 
 }  // namespace firstfault

@@ -9,6 +9,7 @@
 #include "aggregator/store/bounds.h"
 #include "aggregator/store/encoding.h"
 #include "aggregator/store/recurrence.h"
+#include "proto/values.h"
 #include "report/alerts.h"
 
 namespace firstfault {

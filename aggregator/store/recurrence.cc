@@ -4,9 +4,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "aggregator/store/bounds.h"
-#include "aggregator/store/encoding.h"
+#include "proto/values.h"
 #include "report/alerts.h"
-#include "report/evidence.h"
 #include "report/wording.h"
 #include "report/writer.h"
 

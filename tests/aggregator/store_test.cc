@@ -14,12 +14,12 @@
 #include "aggregator/sql/session.h"
 #include "aggregator/store/commit.h"
 #include "aggregator/store/deliveries.h"
-#include "aggregator/store/encoding.h"
 #include "aggregator/store/jobs.h"
 #include "aggregator/store/recurrence.h"
 #include "aggregator/store/retention.h"
 #include "aggregator/store/schema.h"
 #include "program/process.h"
+#include "proto/values.h"
 
 namespace firstfault {
 namespace {

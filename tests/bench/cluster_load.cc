@@ -17,10 +17,10 @@
 #include <thread>
 
 #include "absl/time/clock.h"
-#include "aggregator/store/encoding.h"
 #include "firstfault/v1/ingest.grpc.pb.h"
 #include "program/command.h"
 #include "program/process.h"
+#include "proto/values.h"
 #include "rpc/client.h"
 
 namespace firstfault {
