@@ -1,5 +1,7 @@
 #include "agent/checkpoints.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 
 #include "absl/time/clock.h"
@@ -38,6 +40,8 @@ void Checkpoints::Save() {
   tailer_.Save(state);
   AddOutbox(0, state);
   const bool saved = store_.Save(std::move(state));
+  // The copy was as large as the state, and glibc would keep its memory.
+  malloc_trim(0);
   const absl::Time end = absl::Now();
   last_save_took_ = end - start;
   // A large state takes a twentieth of the time at most.

@@ -17,6 +17,8 @@ namespace {
 constexpr absl::Duration kAftermath = absl::Minutes(1);
 constexpr absl::Duration kHolePoll = absl::Milliseconds(500);
 constexpr std::size_t kMostRemembered = 1000;
+// Taken all at once, so they hold up the other logs.
+constexpr int kLastTurns = 100;
 
 // "x" the first time, then "x#1", "x#2".
 std::string Distinct(const std::string& text,
@@ -145,6 +147,14 @@ void Log::FlushAll() {
   }
 }
 
+void Log::LetGo(absl::Time now) {
+  bool more = true;
+  for (int turn = 0; turn < kLastTurns && more; ++turn) more = Poll(now) <= now;
+  if (more) Gap(state_.name(), "its job file was withdrawn before its last lines were read");
+  FlushAll();
+  for (const auto& follower : followers_) follower->CloseIfAtPath();
+}
+
 void Log::Rewritten(Follower& follower) {
   // Otherwise the other file of the pair has begun the generation already.
   if (follower.in_generation()) BeginGeneration();
@@ -171,7 +181,9 @@ void Log::ShareAcrossPair(absl::Time now) {
   for (const auto& [failed, other] : {std::pair(err, out), std::pair(out, err)}) {
     if (!failed->decoder().ledger().has_failure()) continue;
     if (!failed_at_) failed_at_ = now;
-    if (now - *failed_at_ < kAftermath) other->RecalledDecoder().NoteLastLines();
+    if (now - *failed_at_ < kAftermath && other->decoder().OwesLastLines(failed->decoder())) {
+      other->RecalledDecoder().NoteLastLines(failed->decoder());
+    }
   }
   if (!out->decoder().ledger().has_failure() && !err->decoder().ledger().has_failure())
     failed_at_.reset();

@@ -44,6 +44,8 @@ class Log : private Follower::Listener {
   absl::Time Poll(absl::Time now);
   // Hands out all that is being held back.
   void FlushAll();
+  // Reads the rest, or reports a gap if it is too much, and closes the files.
+  void LetGo(absl::Time now);
 
   const std::vector<std::unique_ptr<Follower>>& followers() const { return followers_; }
   const std::string& job() const { return state_.named().stream().job_id(); }

@@ -20,8 +20,6 @@ constexpr absl::Duration kCloseAfter = absl::Hours(1);
 // the same text gets a new key.
 constexpr absl::Duration kForgetAfter = absl::Minutes(2);
 constexpr absl::Duration kForgetEvidenceAfter = absl::Hours(24);
-// For a log whose job file is withdrawn.
-constexpr int kLastTurns = 100;
 constexpr std::size_t kMostFiles = 65536;
 
 }  // namespace
@@ -136,10 +134,7 @@ void Tailer::Pause(Entry& entry, absl::Time now) {
   const auto exists = [](const auto& follower) { return StampOf(follower->path()).has_value(); };
   if (entry.paused || std::ranges::none_of(entry.log->followers(), exists)) return;
   entry.paused = true;
-  if (!entry.found) return;
-  for (int turns = 0; turns < kLastTurns && entry.log->Poll(now) <= now;) ++turns;
-  entry.log->FlushAll();
-  for (const auto& follower : entry.log->followers()) follower->CloseIfAtPath();
+  if (entry.found) entry.log->LetGo(now);
 }
 
 void Tailer::Prune(absl::Time now) {

@@ -98,8 +98,7 @@ void Console::Finish(absl::Time deadline, Sink& sink) {
   for (Stream& stream : streams_) stream.decoder->Finish();
   for (std::size_t i = 0; i < streams_.size(); ++i) {
     Decoder& decoder = *streams_[i].decoder;
-    if (streams_.size() == 2 && streams_[1 - i].decoder->ledger().has_failure())
-      decoder.NoteLastLines();
+    if (streams_.size() == 2) decoder.NoteLastLines(*streams_[1 - i].decoder);
     Emit(streams_[i], decoder.TakeChanges(), sink);
   }
   PublishCoverage(sink);

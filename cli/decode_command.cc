@@ -59,8 +59,7 @@ class JobDecoder {
       decoder.Finish();
     }
     for (std::size_t i = 0; i < decoders.size(); ++i) {
-      if (decoders.size() == 2 && decoders[1 - i]->ledger().has_failure())
-        decoders[i]->NoteLastLines();
+      if (decoders.size() == 2) decoders[i]->NoteLastLines(*decoders[1 - i]);
       Collect(identity, log.files[i].back(), *decoders[i]);
     }
     return absl::OkStatus();

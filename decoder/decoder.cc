@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "decoder/text.h"
+#include "proto/values.h"
 
 namespace firstfault {
 namespace {
@@ -58,6 +59,7 @@ std::unique_ptr<Decoder> Decoder::Clone() const {
 void Decoder::StartFile(const std::string& file) {
   cursor_ = {.path = ToField(file), .arrival = cursor_.arrival};
   offset_ = 0;
+  noted_in_epoch_.reset();
   ledger_.StartFile();
   interpreter_.StartFile();
 }
@@ -81,6 +83,7 @@ std::unique_ptr<Decoder> Decoder::Blank() const {
 
 void Decoder::Feed(std::string_view bytes, const Arrival& arrival) {
   cursor_.arrival = arrival;
+  noted_in_epoch_.reset();
   arrived_ = ledger_.WhenIs({});
   // So a line that is too long never lies within one slice, however the input is cut.
   for (std::size_t at = 0; at < bytes.size(); at += limits::kLineBytes) {
@@ -122,7 +125,7 @@ void Decoder::CutLongLine() {
     const std::size_t record_end = line.substr(0, hit).rfind(" failed.");
     cut = record_end != kNowhere && record_end + kLongestHead > hit ? record_end + 8
                                                                     : hit - kLongestHead;
-    long_lines_ = Saturate(long_lines_ + 1ULL);
+    long_lines_ = SaturatingSum(long_lines_, 1);
   }
   const std::string piece = long_line_prefix_ + unfinished_.substr(0, cut) + '\n';
   if (long_line_prefix_.empty()) {
@@ -139,6 +142,7 @@ void Decoder::CutLongLine() {
 }
 
 void Decoder::Finish() {
+  noted_in_epoch_.reset();
   if (!unfinished_.empty()) {
     const std::uint64_t end = offset_ + unfinished_.size();
     const std::string line = std::exchange(long_line_prefix_, {}) + std::exchange(unfinished_, {});
@@ -160,7 +164,9 @@ bool Decoder::HasUnfinishedEvidence() const {
   return grammar_->MayHoldEvidence(unfinished_);
 }
 
-void Decoder::NoteLastLines() {
+void Decoder::NoteLastLines(const Decoder& partner) {
+  if (!OwesLastLines(partner)) return;
+  noted_in_epoch_ = ledger_.epoch();
   cursor_.end = offset_;
   ledger_.NoteLastLines({});
 }

@@ -62,8 +62,12 @@ class Decoder {
   // later makes of the whole line supersedes the copy's snapshots.
   std::unique_ptr<Decoder> Clone() const;
 
-  // Keeps the last lines, as context for a failure in the other file of a pair.
-  void NoteLastLines();
+  // Keeps the last lines, as context, if the other file of a pair has a failure.
+  void NoteLastLines(const Decoder& partner);
+  // Whether NoteLastLines has anything to do.
+  bool OwesLastLines(const Decoder& partner) const {
+    return partner.ledger_.has_failure() && noted_in_epoch_ != ledger_.epoch();
+  }
   void FollowRestarts(const Decoder& other) { ledger_.FollowRestarts(other.ledger_); }
 
   // The lines kept for context are not saved, and may be dropped to spare memory. Before the next
@@ -100,6 +104,8 @@ class Decoder {
   std::string unfinished_;
   std::string long_line_prefix_;
   std::uint32_t long_lines_ = 0;
+  // When the last lines were noted, unless more have come since.
+  std::optional<std::uint64_t> noted_in_epoch_;
 
   Shapes shapes_;
   Shape* last_shape_ = nullptr;

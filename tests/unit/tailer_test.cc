@@ -338,6 +338,20 @@ TEST_P(TailerTest, AFloodDoesNotHoldUpAnotherFile) {
   EXPECT_LT(Report().asserts(0).lines() + Report().asserts(1).lines(), 20000);
 }
 
+TEST_P(TailerTest, ALogWhoseJobEndsFarAheadOfTheReaderHasAGap) {
+  fs::create_directory(folder_ / "jobs");
+  Append("job.log", Assert(0));
+  fs::resize_file(folder_ / "job.log", 1 << 30);
+  Append("jobs/1.job", fmt::format("job=job\npath={}\n", (folder_ / "job.log").string()));
+  Tailer tailer({.finder = {.job_files = folder_ / "jobs"}, .host = "host", .use_inotify = false},
+                *Naming::Create({}, {}), DefaultGrammar());
+  tailer.Step(absl::Now());
+  fs::remove(folder_ / "jobs/1.job");
+  tailer.CatchUp(*this, absl::Now());
+  EXPECT_THAT(Findings(), ElementsAre("0:7 x1"));
+  EXPECT_THAT(Report().coverage().DebugString(), HasSubstr("withdrawn"));
+}
+
 TEST_P(TailerTest, PollingBacksOffOnAnIdleFile) {
   Append("job.log", "step 1\n");
   Look();
