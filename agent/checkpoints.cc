@@ -26,7 +26,9 @@ void Checkpoints::BeforeDelivery(absl::Time now) {
   v1::Checkpoint changes;
   tailer_.SaveNewKeys(changes);
   AddOutbox(saved_version_, changes);
-  if (!store_.Amend(changes) && last_save_took_ <= kLongestHoldUp) Save();
+  if (store_.Amend(changes)) return;
+  due_ = now;
+  if (last_save_took_ <= kLongestHoldUp) Save();
 }
 
 absl::Time Checkpoints::AfterDelivery(absl::Time now) {

@@ -11,6 +11,7 @@
 #include <filesystem>
 #include <fstream>
 #include <map>
+#include <optional>
 #include <sstream>
 
 #include "agent/file_names.h"
@@ -52,13 +53,17 @@ std::optional<v1::Checkpoint> TakeRecord(std::string_view& bytes) {
   return state;
 }
 
-// A record that a crash cut short was never acted on, so it is dropped without a word.
-void ApplyAmendments(std::string_view bytes, v1::Checkpoint& state) {
+// Stops at a record that is not whole, with no warning: a crash in mid-write leaves one.
+void ApplyAmendments(std::string_view& bytes, v1::Checkpoint& state) {
   while (const std::optional<v1::Checkpoint> changes = TakeRecord(bytes)) state.MergeFrom(*changes);
   std::map<std::string, v1::LogState> latest;
   for (v1::LogState& log : *state.mutable_logs()) latest[log.name()].Swap(&log);
   state.clear_logs();
   for (auto& [name, log] : latest) *state.add_logs() = std::move(log);
+}
+
+int OpenToAppend(int folder, const char* name) {
+  return openat(folder, name, O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC);
 }
 
 bool WriteAll(int file, std::string_view bytes) {
@@ -108,6 +113,7 @@ StateStore::~StateStore() {
 
 absl::Status StateStore::Load() {
   static const Pattern kAnyVersion(R"(firstfault-agent-state (?P<version>\d+) )");
+  std::size_t loaded_bytes = 0;
   for (const char* name : {kQuickName, kSyncedName}) {
     const std::string path = JoinPath(folder_, name);
     const std::ifstream file(path, std::ios::binary);
@@ -124,10 +130,14 @@ absl::Status StateStore::Load() {
     if (!state) {
       spdlog::warn("{} is damaged; using its twin if that is whole, else reading the logs again",
                    path);
-    } else if (state->sequence() > sequence_) {
+      continue;
+    }
+    ApplyAmendments(rest, *state);
+    const std::size_t whole_bytes = bytes.size() - rest.size();
+    if (std::pair(state->sequence(), whole_bytes) > std::pair(sequence_, loaded_bytes)) {
       sequence_ = state->sequence();
+      loaded_bytes = whole_bytes;
       loaded_ = *std::move(state);
-      ApplyAmendments(rest, loaded_);
     }
   }
   return absl::OkStatus();
@@ -154,8 +164,7 @@ bool StateStore::Save(v1::Checkpoint state) {
   std::string bytes = RecordOf(state);
   const absl::Status status = Write(kQuickName, bytes, false);
   CloseQuickFile();
-  if (status.ok())
-    quick_file_ = openat(descriptor_, kQuickName, O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC);
+  if (status.ok()) quick_file_ = OpenToAppend(descriptor_, kQuickName);
   if (!status.ok() && !failing_)
     spdlog::warn("{}; going on from memory", std::string(status.message()));
   if (status.ok() && failing_) spdlog::info("the state is being saved again");
@@ -163,13 +172,20 @@ bool StateStore::Save(v1::Checkpoint state) {
   {
     const std::lock_guard lock(mutex_);
     to_flush_ = std::move(bytes);
+    flush_is_whole_ = true;
   }
   changed_.notify_one();
   return status.ok();
 }
 
 bool StateStore::Amend(const v1::Checkpoint& changes) {
-  if (quick_file_ >= 0 && WriteAll(quick_file_, RecordOf(changes))) return true;
+  const std::string bytes = RecordOf(changes);
+  {
+    const std::lock_guard lock(mutex_);
+    to_flush_ += bytes;
+  }
+  changed_.notify_one();
+  if (quick_file_ >= 0 && WriteAll(quick_file_, bytes)) return true;
   // Nothing after a broken record would be read.
   CloseQuickFile();
   return false;
@@ -179,18 +195,29 @@ void StateStore::CloseQuickFile() {
   if (quick_file_ >= 0) close(std::exchange(quick_file_, -1));
 }
 
+bool StateStore::AppendAndFlush(const std::string& bytes) const {
+  const int file = OpenToAppend(descriptor_, kSyncedName);
+  if (file < 0) return false;
+  const bool ok = WriteAll(file, bytes) && fsync(file) == 0;
+  close(file);
+  return ok;
+}
+
 void StateStore::FlushForever() {
   // The flush would otherwise compete for the disk with the commit of an alert on the same host.
   constexpr std::chrono::milliseconds kYield(100);
+  // An amendment is right only after every record before it.
+  bool up_to_date = false;
   std::unique_lock lock(mutex_);
   while (true) {
-    changed_.wait(lock, [&] { return stopping_ || to_flush_; });
+    changed_.wait(lock, [&] { return stopping_ || !to_flush_.empty(); });
     changed_.wait_for(lock, kYield, [&] { return stopping_; });
-    if (!to_flush_) return;
-    const std::string bytes = *std::exchange(to_flush_, std::nullopt);
+    if (to_flush_.empty()) return;
+    const std::string bytes = std::exchange(to_flush_, {});
+    const bool whole = std::exchange(flush_is_whole_, false);
     lock.unlock();
     // Save reports a disk that refuses writes.
-    Write(kSyncedName, bytes, true).IgnoreError();
+    up_to_date = whole ? Write(kSyncedName, bytes, true).ok() : up_to_date && AppendAndFlush(bytes);
     lock.lock();
   }
 }

@@ -3,7 +3,6 @@
 #include <condition_variable>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <string>
 #include <thread>
 
@@ -36,6 +35,7 @@ class StateStore {
       : folder_(std::move(folder)), descriptor_(descriptor) {}
   absl::Status Load();
   absl::Status Write(const std::string& name, const std::string& bytes, bool flush) const;
+  bool AppendAndFlush(const std::string& bytes) const;
   void CloseQuickFile();
   void FlushForever();
 
@@ -50,7 +50,9 @@ class StateStore {
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::optional<std::string> to_flush_;
+  // What the twin lacks: a whole save, if there was one, and then amendments.
+  std::string to_flush_;
+  bool flush_is_whole_ = false;
   bool stopping_ = false;
   std::thread flusher_;
 };

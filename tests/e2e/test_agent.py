@@ -271,15 +271,6 @@ def test_an_agent_fails_over_to_the_aggregator_that_answers(cluster):
     wait_for(lambda: counts(second.job("b")) == [(0, 7, 1)])
 
 
-def test_state_of_format_1_still_opens(cluster):
-    (cluster.folder / "agent-state").mkdir()
-    shutil.copy(ROOT / "tests/stored/agent-state-1", cluster.folder / "agent-state/state")
-    agent = cluster.agent(cluster.aggregator(), cluster.logs)
-    [alert] = cluster.wait_for_alerts(1)
-    assert (alert["job_id"], alert["local_rank"], alert["finding"]["line"]) == ("stored", 1, 7)
-    assert "damaged" not in agent.log()
-
-
 def test_the_readmes_command_replays_a_failure():
     ports = {name: f"127.0.0.1:{free_port()}" for name in ("FIRSTFAULT_LISTEN", "FIRSTFAULT_HTTP")}
     env = os.environ | ports | {"BIN_DIR": str(BIN)}

@@ -97,6 +97,16 @@ TEST_F(CheckpointsTest, AnAmendmentThatIsCutShortLeavesTheEarlierOnes) {
   }
 }
 
+TEST_F(CheckpointsTest, TheTwinHasAnAmendmentThatIsDamaged) {
+  // So that the twin is amended too, and not just written late.
+  while (!std::filesystem::exists(folder_ / "state/state.synced"))
+    absl::SleepFor(absl::Milliseconds(10));
+  Fail("b");
+  store_.reset();
+  std::filesystem::resize_file(folder_ / "state/state", StateBytes() - 1);
+  EXPECT_EQ(Describe((*StateStore::Open(folder_ / "state"))->TakeLoaded()), "aBc:b");
+}
+
 TEST_F(CheckpointsTest, AResultIsSavedWithAnyPositionThatIsPastIt) {
   Fail("b");
   // It makes no key, so nothing is saved until the log starts again.

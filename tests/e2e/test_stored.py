@@ -1,0 +1,52 @@
+"""What each released format stored must open in every later release. Only add to tests/stored."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+from harness import ROOT
+from protocol import failure, send
+from services import Postgres
+
+STORED = ROOT / "tests/stored"
+
+
+@pytest.mark.parametrize("state", sorted(STORED.glob("agent-state-*")), ids=lambda path: path.name)
+def test_an_agents_state_opens(cluster, state):
+    (cluster.folder / "agent-state").mkdir()
+    shutil.copy(state, cluster.folder / "agent-state/state")
+    agent = cluster.agent(cluster.aggregator(), cluster.logs)
+    alerts = cluster.wait_for_alerts(2)
+    found = {(alert["job_id"], alert["local_rank"], alert["finding"]["line"]) for alert in alerts}
+    assert found == {("saved", 1, 7), ("amended", 2, 9)}
+    assert "damaged" not in agent.log()
+
+
+@pytest.fixture(params=sorted(STORED.glob("*.sql")), ids=lambda path: path.stem)
+def database(request, tmp_path):
+    """It holds captures/torchrun-tee.log as the job `stored`, with its alerts delivered."""
+    dump = request.param.read_text()
+    if request.param.name.startswith("sqlite"):
+        with closing(sqlite3.connect(tmp_path / "stored.db")) as db:
+            db.executescript(dump)
+        yield tmp_path / "stored.db"
+    else:
+        with closing(Postgres()) as postgres:
+            postgres.sql(dump)
+            yield postgres.url
+
+
+def test_a_database_opens(database, cluster):
+    aggregator = cluster.aggregator("--retention", "0", db=database)
+    report = aggregator.job("stored")
+    found = {(each["rank"], each["line"], each["threads"]) for each in report["asserts"]}
+    assert found == {(3, 20, 512), (1, 1515, 16)}
+    assert (report["failed_ranks"], report["victim_ranks"]) == ([1, 3], [0, 2])
+    assert report["coverage"]["logs"] == 1
+    sites = json.loads(aggregator.cli("sites", "--json").stdout)["sites"]
+    assert {site["line"] for site in sites} == {20, 1515}
+
+    send(aggregator, failure("new", 0))
+    assert [alert["job_id"] for alert in cluster.wait_for_alerts(1)] == ["new"]
