@@ -208,14 +208,18 @@ bool Decoder::Repeat(const Shape& shape, const ShapeRun& run, std::size_t start)
   return ledger_.Repeat(shape.site(), repeats);
 }
 
-// Counts the lines at `at` that are like the last assert line. Returns where they end.
+// Counts the lines at `at` that are like earlier assert lines. Returns where they end.
 std::size_t Decoder::CountRepeats(std::string_view text, std::size_t at) {
   ShapeRun run;
-  while (run.Match(*last_shape_, text.substr(at)) && Repeat(*last_shape_, run, at)) {
+  for (bool may_go_on = true; at < text.size(); may_go_on = run.lines == ShapeRun::kMostLines) {
+    const std::string_view rest = text.substr(at);
+    Shape* shape =
+        may_go_on && run.Match(*last_shape_, rest) ? last_shape_ : shapes_.Find(rest, run);
+    if (shape == nullptr || !Repeat(*shape, run, at)) break;
+    last_shape_ = shape;
     if (run.spacer_lines > 0) history_.Append({run.spacers.data(), run.spacer_bytes});
     cursor_.line += run.lines + run.spacer_lines;
     at += run.bytes;
-    if (run.lines < ShapeRun::kMostLines) break;
   }
   return at;
 }

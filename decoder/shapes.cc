@@ -46,11 +46,12 @@ std::uint64_t HashAssertHead(std::string_view line) {
 
 }  // namespace
 
-Shape* Shapes::Find(std::string_view line, ShapeRun& run) const {
+Shape* Shapes::Find(std::string_view text, ShapeRun& run) const {
+  const std::string_view line = text.substr(0, text.find('\n') + 1);
   const auto bucket = by_head_.empty() ? by_head_.end() : by_head_.find(HashAssertHead(line));
   if (bucket == by_head_.end()) return nullptr;
   for (auto shape = bucket->second.rbegin(); shape != bucket->second.rend(); ++shape) {
-    if (run.Match(**shape, line)) return shape->get();
+    if (run.Match(**shape, text)) return shape->get();
   }
   return nullptr;
 }

@@ -16,8 +16,8 @@ namespace firstfault {
 // What the fast path knows. It holds pointers into the ledger, so it is cleared with each epoch.
 class Shapes {
  public:
-  // `run` becomes that one line.
-  Shape* Find(std::string_view line, ShapeRun& run) const;
+  // The shape of the first line of `text`. `run` becomes the run that starts there.
+  Shape* Find(std::string_view text, ShapeRun& run) const;
   // Invalidates the shapes returned earlier.
   Shape* Learn(std::string_view line, const Interpreter::PlainAssert& parsed);
 

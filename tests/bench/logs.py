@@ -1,5 +1,6 @@
 """The logs that the benchmarks read, with what is known to be in them."""
 
+import random
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,6 +36,18 @@ def in_cri_records(log: Log) -> Log:
     return Log(f"CRI {log.name}", path, log.assert_lines, log.findings)
 
 
+def interleaved(log: Log) -> Log:
+    """The fast path's worst flood: a line is seldom like the one before it."""
+    path = log.path.with_name(f"interleaved-{log.path.name}")
+    chance = random.Random(1)
+    with log.path.open("rb") as lines, path.open("wb") as out:
+        while batch := lines.readlines(1 << 16):
+            chance.shuffle(batch)
+            out.writelines(batch)
+    return Log(f"interleaved {log.name}", path, log.assert_lines, log.findings)
+
+
 def make_all(megabytes: int, folder: Path) -> list[Log]:
     plain = [make(kind, megabytes, folder) for kind in KINDS]
-    return plain + [in_cri_records(log) for log in plain]
+    flood = next(log for log in plain if log.name == "flood")
+    return [*plain, *map(in_cri_records, plain), interleaved(flood)]

@@ -50,14 +50,16 @@ def latency(folder: Path, flood: Log | None) -> str:
     return f"median {statistics.median(delays):.1f} ms, p99 {p99:.1f} ms"
 
 
-def flood_costs(flood: Log) -> tuple[float, float, float]:
-    """MiB when idle, MiB at the peak, and KB sent."""
+def flood_costs(flood: Log) -> tuple[str, float]:
+    """The memory when idle and at the peak, and KB sent."""
     with live(flood.path.parent) as system:
-        idle, before = system.mebibytes("VmRSS"), system.bytes_sent()
+        idle, own = system.mebibytes("VmRSS"), system.mebibytes("RssAnon")
+        before = system.bytes_sent()
         os.link(flood.path, system.logs / "job.log")
         wait_until(lambda: has_all(system.job("job"), flood))
         time.sleep(2)
-        return idle, system.mebibytes("VmHWM"), (system.bytes_sent() - before) / 1000
+        memory = f"{idle:.1f} MiB ({own:.1f} of it private); {system.mebibytes('VmHWM'):.1f} MiB"
+        return memory, (system.bytes_sent() - before) / 1000
 
 
 def idle_cost(folder: Path, *flags: str) -> str:
@@ -78,8 +80,8 @@ def print_table(flood: Log) -> None:
     print("| the agent | measured |\n|---|---|")
     print(f"| from the write to the webhook, {TRIALS} trials | {latency(folder, None)} |")
     print(f"| the same while another file floods | {latency(folder, flood)} |")
-    idle, peak, sent = flood_costs(flood)
-    print(f"| resident memory: idle; peak in the flood | {idle:.1f} MiB; {peak:.1f} MiB |")
+    memory, sent = flood_costs(flood)
+    print(f"| resident memory: idle; peak in the flood | {memory} |")
     print(f"| bytes sent for the flood | {sent:.1f} KB |")
     print(f"| idle on 1,000 files | {idle_cost(folder)} |", flush=True)
     print(f"| the same with no inotify | {idle_cost(folder, '--poll-only')} |", flush=True)

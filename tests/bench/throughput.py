@@ -55,7 +55,7 @@ RIPGREP = Tool(
     lambda output, log: int(output) == log.path.read_bytes().count(b"Assertion"),
     runs=9,
 )
-CAT = Tool("`cat`", 'exec cat "$1" >/dev/null', lambda output, _: output == b"", runs=9)
+CAT = Tool("`cat`", 'cat "$1" >/dev/null; echo $?', lambda output, _: output == b"0\n", runs=9)
 SLOW_PEERS = [
     Tool(
         "grep, sed, sort, uniq",
@@ -107,7 +107,7 @@ def start_up(tool: Tool, folder: Path) -> float:
 
 
 def agent_seconds(log: Log) -> float:
-    """From a new agent's start-up to its last save and send."""
+    """What the log costs an idle agent, up to its last save and send."""
     with live(log.path.parent) as system:
         system.pin_agent(CORE)
         before = system.cpu_seconds()
