@@ -23,6 +23,11 @@ constexpr std::int64_t kTimeSlackNs = 1'000'000'000;
 
 bool IsEmpty(LogFile& file) { return file.Text(0, 1).empty(); }
 
+// Of a file that copytruncate could empty.
+std::optional<v1::Mark> LiveMark(LogFile* file) {
+  return file != nullptr && !file->compressed() ? std::optional(file->WholeMark()) : std::nullopt;
+}
+
 bool StartsAlike(LogFile& file, const v1::Mark& mark) {
   const std::string head = file.Text(0, mark.head().size());
   return SameBytes(mark.head().substr(0, head.size()), head);
@@ -198,6 +203,8 @@ void Follower::Reopen(const std::optional<Stamp>& at_path, absl::Time now) {
   std::unique_ptr<LogFile> live = at_path ? Open(path_) : nullptr;
   // Unreadable for now.
   if (at_path && !live) return;
+  const std::optional<v1::Mark> held =
+      LiveMark(current_->mark().size() == 0 ? live.get() : nullptr);
   // Rotations come first, since after copytruncate the path may hold the same banner again.
   Files unread = UnreadRotations(now);
   if (!MoveToRotation(unread)) {
@@ -206,6 +213,7 @@ void Follower::Reopen(const std::optional<Stamp>& at_path, absl::Time now) {
         live && (current_->IsFile(live->stamp()) || current_->IsUnchanged(live->stamp()));
     if (!same || !live->Holds(current_->mark())) return Lose(true, now);
     current_->Attach(std::move(live));
+    current_->Expect(held);
   }
   if (catching_up_) current_->MarkAsBacklog();
 }
@@ -226,6 +234,8 @@ bool Follower::MoveToRotation(Files& unread) {
 void Follower::Lose(bool while_away, absl::Time now) {
   rewrite_confirmed_at_ = absl::InfiniteFuture();
   layout_.clear();
+  std::unique_ptr<LogFile> live = Open(path_);
+  const std::optional<v1::Mark> held = LiveMark(live.get());
   Files unread = UnreadRotations(now);
   if (MoveToRotation(unread)) return;
   if (unread.empty()) {
@@ -248,9 +258,10 @@ void Follower::Lose(bool while_away, absl::Time now) {
   } else {
     listener_.Gap(path_, "it was rotated away before its last lines could be read");
   }
-  std::unique_ptr<LogFile> next = unread.empty() ? Open(path_) : std::move(unread.front());
+  std::unique_ptr<LogFile> next = std::move(unread.empty() ? live : unread.front());
   current_->Detach();
   next ? Start(std::move(next), now) : Finish(std::move(current_));
+  if (current_ && unread.empty()) current_->Expect(held);
 }
 
 // With nothing left in the current segment, starts on the next file. Returns whether there is one.
@@ -265,6 +276,7 @@ bool Follower::Advance(const std::optional<Stamp>& at_path, absl::Time now) {
 
   // Opened before the listing, so that no rotation can slip in between the two.
   std::unique_ptr<LogFile> next = at_path ? Open(path_) : nullptr;
+  std::optional<v1::Mark> held = LiveMark(next.get());
   Files unread = UnreadRotations(now);
   bool rotated = false;
   if (current_) {
@@ -275,9 +287,12 @@ bool Follower::Advance(const std::optional<Stamp>& at_path, absl::Time now) {
     rotated = own != unread.end() || !unread.empty() || current_->file()->path() != path_;
     if (own != unread.end()) unread.erase(unread.begin(), own + 1);
   }
-  if (!unread.empty()) next = std::move(unread.front());
+  if (!unread.empty()) {
+    next = std::move(unread.front());
+    held.reset();
+  }
   // Until the new file has text, the writer may not have moved to it.
-  if (next && IsEmpty(*next)) next.reset();
+  if (next && (held ? held->size() == 0 : IsEmpty(*next))) next.reset();
   if (!next && !abandoned) return false;
 
   if (current_ && !rotated) {
@@ -287,6 +302,7 @@ bool Follower::Advance(const std::optional<Stamp>& at_path, absl::Time now) {
     listener_.Rewritten(*this);
   }
   next ? Start(std::move(next), now) : Finish(std::move(current_));
+  if (current_) current_->Expect(held);
   layout_.clear();
   return current_ != nullptr;
 }

@@ -44,6 +44,7 @@ v1::SegmentState Segment::Save() const {
 
 void Segment::Attach(std::unique_ptr<LogFile> file) {
   file_ = std::move(file);
+  expected_.reset();
   const Stamp stamp = file_->stamp();
   state_.set_inode(stamp.inode);
   state_.set_born_ns(stamp.born_ns);
@@ -172,6 +173,8 @@ absl::StatusOr<Segment::Progress> Segment::Read(const Stamp& stamp, ReadBuffer& 
     }
     const std::string_view bytes(room.data(), *size);
     if (plain && !SameBytes(mark().tail(), bytes.substr(0, overlap))) return Progress::kLost;
+    if (expected_ && !file_->Holds(*expected_)) return Progress::kLost;
+    expected_.reset();
     if (bytes.size() > overlap) {
       Feed(bytes.substr(overlap), ArrivalOf(stamp, now), now);
       last_growth_ = now;

@@ -35,6 +35,10 @@ class Segment {
   // What the file holds now was not written while we watched.
   void MarkAsBacklog();
 
+  // A segment that has read nothing could not tell that its file was truncated. `held` is what the
+  // file held before its rotations were listed.
+  void Expect(std::optional<v1::Mark> held) { expected_ = std::move(held); }
+
   // Reads one turn's worth. `stamp` is the open file's.
   absl::StatusOr<Progress> Read(const Stamp& stamp, ReadBuffer& buffer, absl::Time now);
 
@@ -73,6 +77,8 @@ class Segment {
   v1::SegmentState state_;
   std::unique_ptr<Decoder> decoder_;
   std::unique_ptr<LogFile> file_;
+  // Until the first read.
+  std::optional<v1::Mark> expected_;
   Pacing pacing_;
   std::uint64_t backlog_end_ = 0;
   bool resting_ = false;

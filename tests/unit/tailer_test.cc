@@ -325,6 +325,20 @@ TEST_P(TailerTest, ADeletedFileIsReadToItsEndOrReportedAsAGap) {
   }
 }
 
+TEST_P(TailerTest, ACopytruncateBetweenOpeningAFileAndReadingItLosesNothing) {
+  const std::string cut = Assert(1);
+  Append("job.log", Assert(0) + cut.substr(0, 40));
+  tailer_->Step(absl::Now());
+  ASSERT_FALSE(tailer_->has_results());
+  Copy("job.log", "job.log.1");
+  Truncate("job.log");
+  Compress("job.log.1");
+  Append("job.log", cut.substr(40) + Assert(2));
+  Look();
+  EXPECT_THAT(Findings(), ElementsAre("0:7 x3"));
+  EXPECT_EQ(alerts_.size(), 1);
+}
+
 TEST_P(TailerTest, AFloodDoesNotHoldUpAnotherFile) {
   std::string flood;
   for (int thread = 0; thread < 40000; ++thread) flood += Assert(thread);
