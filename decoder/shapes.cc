@@ -2,6 +2,8 @@
 
 #include <xxhash.h>
 
+#include <algorithm>
+
 #include "decoder/text.h"
 
 namespace firstfault {
@@ -11,6 +13,14 @@ constexpr std::size_t kMostBytes = 12 << 20;
 constexpr std::size_t kMostPerHead = 16;
 constexpr std::size_t kMostRankHeads = 1 << 18;
 constexpr std::size_t kHeadWithoutCoordinates = 64;
+// As many as FollowsGlobalRank looks at, and the start of Ray's note behind them.
+constexpr std::size_t kBytesAfterRank = 10;
+
+// Colour codes, NULs, no-break spaces, the escapes in Docker's records and Ray's note of repeats.
+bool MayChangeWhenCleaned(std::string_view raw) {
+  const auto changes = [](char c) { return c == '\x1b' || c == '\0' || c == '\xC2' || c == '\\'; };
+  return std::ranges::any_of(raw, changes) || Contains(raw, " [re");
+}
 
 // Where the seconds of the first "HH:MM:SS" start, or npos.
 std::size_t FindSeconds(std::string_view text) {
@@ -75,9 +85,10 @@ bool Shapes::RankSeenBefore(std::string_view line, std::size_t tag) {
   // Colour codes may hide either half of the prefix.
   if (line[end] == '\x1b') return false;
   if (!line.substr(end).starts_with("]:")) return line[end] != ']';
-  const std::string_view after = line.substr(end + 2);
-  // What follows is not yet clean, and in Docker's records not yet unescaped.
-  if (after.starts_with('\x1b') || after.starts_with('\\') || after.starts_with('\0')) return false;
+  std::string_view after = line.substr(end + 2);
+  after = after.substr(0, after.find('\n'));
+  while (after.ends_with('\r')) after.remove_suffix(1);
+  if (MayChangeWhenCleaned(after.substr(0, kBytesAfterRank))) return false;
   if (rank_heads_.size() == kMostRankHeads) rank_heads_.clear();
   return !rank_heads_.insert(HashHead(line.substr(0, end), FollowsGlobalRank(after) ? 1 : 0))
               .second;

@@ -228,6 +228,25 @@ TEST_P(LogProperty, MergingIsIdempotentAndFreeOfOrder) {
 
 INSTANTIATE_TEST_SUITE_P(Seeds, LogProperty, ::testing::Range(1, 9));
 
+TEST(FastPath, NamesARankWhateverCleaningTakesFromBehindItsTag) {
+  using namespace std::string_literals;
+  for (const std::string& after : {"  \0 x"s, "  \x1b[0m x"s, " \xC2\xA0 x"s,
+                                   "  [repeated 2x across cluster]"s, " \0 x"s, "I \r\r\r\r"s}) {
+    for (const char* other : {"  x", " x"}) {
+      for (const bool other_first : {false, true}) {
+        std::array lines = {"[rank0]:" + after + "\n", "[rank0]:"s + other + "\n"};
+        if (other_first) std::swap(lines[0], lines[1]);
+        const std::string log =
+            lines[0] + lines[1] +
+            "k.cu:7: f: block: [0,0,0], thread: [0,0,0] Assertion `i < n` failed.\n";
+        EXPECT_EQ(TextOf(Merged(Snapshots(log, {}))),
+                  TextOf(Merged(Snapshots(log, {Decoder::Path::kPlain}))))
+            << log;
+      }
+    }
+  }
+}
+
 // Stored alerts carry these ids, so they may never change.
 TEST(StreamId, IsFrozen) {
   v1::StreamKey stream;
