@@ -52,7 +52,7 @@ constexpr DialectRow kDialects[] = {
     // [CUDA_KERNEL_ASSERT] a.cu:7: f: block: [0,0,0], thread: [1,0,0]: Assertion failed: `c`: text
     // [CUDA_KERNEL_ASSERT] a.cu:7, block: [0,0,0], thread: [1,0,0]: Assertion failed: `c`: text
     {"pytorch",
-     {"[CUDA_KERNEL_ASSERT] ", "Assertion failed: "},
+     {"[CUDA_KERNEL_ASSERT]", "Assertion failed: "},
      BLOCK_AND_THREAD R"(: ?Assertion failed: ?`(?P<condition>.*?)`(?:: ?(?P<message>.*))?\s*$)",
      kSiteBefore | kTagged | kHasTwin},
     // [CUDA_KERNEL_ASSERT] a.cu:7: Assertion failed: `c`: block: [0,0,0], thread: [1,0,0] text

@@ -99,6 +99,12 @@ DIALECTS = {
     "glued to a value": ("loss: 0.53" + LINE + LINE, SITE | {"host": None, "lines": 2}),
     "glued to kokkos": (f"step 5:0: : {AT} Assertion `x` failed.", {"file": ""}),
     "no-break spaces": (LINE.replace(" ", "\xa0"), SITE),
+    "no-break spaces in a printf line": (
+        f"[CUDA_KERNEL_ASSERT] /src/k.cu:7: f: {AT}: Assertion failed: `i < n`: got 3".replace(
+            " ", "\xa0"
+        ),
+        SITE | {"message": "got 3"},
+    ),
     "glued, then whole": ("hello" + LINE + assert_line(1), SITE | {"threads": 2}),
 }
 
