@@ -215,8 +215,10 @@ Ledger::Site* Ledger::AddAssert(const Origin& origin, AssertRecord record) {
 
   Site* site = nullptr;
   Kinship closest = Kinship::kUnrelated;
+  bool has_rival = false;
   for (const std::unique_ptr<Site>& known : part.sites) {
     if (known->warning != record.warning) continue;
+    has_rival |= known->finding->line() == record.finding.line();
     if (const Kinship kinship = Compare(*known->finding, record.finding); kinship > closest) {
       closest = kinship;
       site = known.get();
@@ -224,15 +226,13 @@ Ledger::Site* Ledger::AddAssert(const Origin& origin, AssertRecord record) {
   }
   if (closest < Kinship::kTwins) {
     site = AddSite(origin, part, record);
-    // A printf line may now belong to another site than it did.
-    if (site != nullptr && closest == Kinship::kSamePlace) ++epoch_;
+    // An earlier line may now belong to another site than it did.
+    if (site != nullptr && has_rival) ++epoch_;
   } else {
     TakeFingerprint(stream.prefix, SiteLabel(record.finding));
     const bool had_message = site->finding->has_message();
-    const bool was_twin = site->finding->printf_only();
-    Absorb(record.finding, *site->finding);
+    if (Absorb(record.finding, *site->finding)) ++epoch_;
     if (had_message != site->finding->has_message()) Touch(part, Change::kNews);
-    if (closest == Kinship::kTwins && was_twin != site->finding->printf_only()) ++epoch_;
   }
 
   if (site == nullptr) {

@@ -82,8 +82,8 @@ Shape* Shapes::Learn(std::string_view line, const Interpreter::PlainAssert& pars
 bool Shapes::RankSeenBefore(std::string_view line, std::size_t tag) {
   std::size_t end = tag + kRankTag.size();
   while (IsDigit(line[end])) ++end;
-  // Colour codes may hide either half of the prefix.
-  if (line[end] == '\x1b') return false;
+  // Cleaning may bring the rest of the prefix to light.
+  if (MayChangeWhenCleaned(line.substr(end, 1))) return false;
   if (!line.substr(end).starts_with("]:")) return line[end] != ']';
   std::string_view after = line.substr(end + 2);
   after = after.substr(0, after.find('\n'));

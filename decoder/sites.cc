@@ -56,7 +56,7 @@ Kinship Compare(const v1::Finding& known, const v1::Finding& line) {
   return may_be_garbled(known) || may_be_garbled(line) ? Kinship::kTwins : Kinship::kSamePlace;
 }
 
-void Absorb(const v1::Finding& line, v1::Finding& known) {
+bool Absorb(const v1::Finding& line, v1::Finding& known) {
   AddMessage(line, known);
   const bool confirms = known.printf_only() && !line.printf_only();
   const bool unwrapped = known.printf_only() == line.printf_only() &&
@@ -68,11 +68,14 @@ void Absorb(const v1::Finding& line, v1::Finding& known) {
     if (line.has_function() && confirms) known.set_function(line.function());
     if (!known.has_token()) known.set_dialect(line.dialect());
   }
-  if (known.lines() == 1 && IsBetterName(line.file(), known.file(), known.seen().line() == 1)) {
+  const bool renames =
+      known.lines() == 1 && IsBetterName(line.file(), known.file(), known.seen().line() == 1);
+  if (renames) {
     known.set_file(line.file());
     if (line.has_function()) known.set_function(line.function());
   }
-  if (line.has_token() && !known.has_token()) {
+  const bool adds_token = line.has_token() && !known.has_token();
+  if (adds_token) {
     known.set_token(line.token());
     known.set_dialect(line.dialect());
     known.set_gpu_time_ns(line.gpu_time_ns());
@@ -80,6 +83,7 @@ void Absorb(const v1::Finding& line, v1::Finding& known) {
     if (line.has_group()) known.set_group(line.group());
     if (line.has_launch()) *known.mutable_launch() = line.launch();
   }
+  return confirms || unwrapped || renames || adds_token;
 }
 
 }  // namespace firstfault

@@ -16,6 +16,7 @@ enum class Kinship {
 
 Kinship Compare(const v1::Finding& known, const v1::Finding& line);
 
-void Absorb(const v1::Finding& line, v1::Finding& known);
+// Returns whether Compare may now judge `known` differently.
+bool Absorb(const v1::Finding& line, v1::Finding& known);
 
 }  // namespace firstfault

@@ -228,6 +228,23 @@ TEST_P(LogProperty, MergingIsIdempotentAndFreeOfOrder) {
 
 INSTANTIATE_TEST_SUITE_P(Seeds, LogProperty, ::testing::Range(1, 9));
 
+void ExpectBothPathsAgree(const std::string& log) {
+  EXPECT_EQ(TextOf(Merged(Snapshots(log, {}))),
+            TextOf(Merged(Snapshots(log, {Decoder::Path::kPlain}))))
+      << log;
+}
+
+constexpr char kRest[] = "k.cu:7: f: block: [0,0,0], thread: [0,0,0] Assertion `i < n` failed.\n";
+
+TEST(FastPath, FollowsALineToAnotherSiteWhenASiteIsRenamed) {
+  const std::string once = fmt::format("s/d/{0}[/{0}}} /{0}", kRest);
+  ExpectBothPathsAgree(once + once);
+}
+
+TEST(FastPath, NamesARankWhoseTagHasANulInIt) {
+  ExpectBothPathsAgree(fmt::format("[rank0{}]: x\n{}", '\0', kRest));
+}
+
 TEST(FastPath, NamesARankWhateverCleaningTakesFromBehindItsTag) {
   using namespace std::string_literals;
   for (const std::string& after : {"  \0 x"s, "  \x1b[0m x"s, " \xC2\xA0 x"s,
@@ -236,12 +253,7 @@ TEST(FastPath, NamesARankWhateverCleaningTakesFromBehindItsTag) {
       for (const bool other_first : {false, true}) {
         std::array lines = {"[rank0]:" + after + "\n", "[rank0]:"s + other + "\n"};
         if (other_first) std::swap(lines[0], lines[1]);
-        const std::string log =
-            lines[0] + lines[1] +
-            "k.cu:7: f: block: [0,0,0], thread: [0,0,0] Assertion `i < n` failed.\n";
-        EXPECT_EQ(TextOf(Merged(Snapshots(log, {}))),
-                  TextOf(Merged(Snapshots(log, {Decoder::Path::kPlain}))))
-            << log;
+        ExpectBothPathsAgree(lines[0] + lines[1] + kRest);
       }
     }
   }
