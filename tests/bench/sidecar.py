@@ -28,6 +28,11 @@ while True:
 """
 
 
+def stolen_seconds() -> float:
+    """For which a virtual machine's cores were ready to run and its host ran something else."""
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+
+
 def latency(folder: Path, flood: Log | None) -> str:
     with live(folder) as system, ExitStack() as stack:
         paths = [system.logs / f"trial{trial}.log" for trial in range(TRIALS)]
@@ -38,6 +43,7 @@ def latency(folder: Path, flood: Log | None) -> str:
             command = ["python3", "-c", FLOODER, str(flood.path), str(system.logs / "flood.log")]
             stack.callback(stack.enter_context(subprocess.Popen(command)).terminate)
         delays = []
+        start, stolen_before = time.monotonic(), stolen_seconds()
         for path in paths:
             time.sleep(0.023)
             with path.open("ab", buffering=0) as file:
@@ -46,8 +52,9 @@ def latency(folder: Path, flood: Log | None) -> str:
             while (alert := system.alerts.get(timeout=30))[1] != path.stem:
                 pass
             delays.append((alert[0] - written) * 1000)
-    p99 = statistics.quantiles(delays, n=100)[-1]
-    return f"median {statistics.median(delays):.1f} ms, p99 {p99:.1f} ms"
+        stolen = (stolen_seconds() - stolen_before) / (time.monotonic() - start)
+    median, p99 = statistics.median(delays), statistics.quantiles(delays, n=100)[-1]
+    return f"median {median:.1f} ms, p99 {p99:.1f} ms; {stolen:.0%} of a core stolen"
 
 
 def flood_costs(flood: Log) -> tuple[str, float]:
