@@ -12,6 +12,7 @@ from logs import Log
 from throughput import has_all
 
 TRIALS = 200
+ROUNDS = 5
 ASSERT_LINE = "/src/k.cu:7: f: block: [0,0,0], thread: [0,0,0] Assertion `i < n` failed.\n"
 # Appends the flood over and over, 100 MB a second, and starts again at 1 GB.
 FLOODER = """
@@ -33,7 +34,10 @@ def stolen_seconds() -> float:
     return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
 
 
-def latency(folder: Path, flood: Log | None) -> str:
+def latency_round(folder: Path, flood: Log | None) -> tuple[float, float, float]:
+    """The median and 99th percentile in ms, and the percentage of a core that was stolen."""
+    # The first commits would otherwise wait for the workloads to reach the disk.
+    os.sync()
     with live(folder) as system, ExitStack() as stack:
         paths = [system.logs / f"trial{trial}.log" for trial in range(TRIALS)]
         for path in paths:
@@ -53,8 +57,16 @@ def latency(folder: Path, flood: Log | None) -> str:
                 pass
             delays.append((alert[0] - written) * 1000)
         stolen = (stolen_seconds() - stolen_before) / (time.monotonic() - start)
-    median, p99 = statistics.median(delays), statistics.quantiles(delays, n=100)[-1]
-    return f"median {median:.1f} ms, p99 {p99:.1f} ms; {stolen:.0%} of a core stolen"
+    return statistics.median(delays), statistics.quantiles(delays, n=100)[-1], 100 * stolen
+
+
+def latency(folder: Path, flood: Log | None) -> str:
+    rounds = [latency_round(folder, flood) for _ in range(ROUNDS)]
+    median, p99, stolen = (
+        f"{statistics.median(values):.1f} ({min(values):.1f} to {max(values):.1f})"
+        for values in zip(*rounds, strict=True)
+    )
+    return f"median {median} ms, p99 {p99} ms; {stolen}% of a core stolen"
 
 
 def flood_costs(flood: Log) -> tuple[str, float]:
