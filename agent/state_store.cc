@@ -16,6 +16,7 @@
 
 #include "agent/file_names.h"
 #include "decoder/pattern.h"
+#include "program/process.h"
 
 namespace firstfault {
 namespace {
@@ -64,15 +65,6 @@ void ApplyAmendments(std::string_view& bytes, v1::Checkpoint& state) {
 
 int OpenToAppend(int folder, const char* name) {
   return openat(folder, name, O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC);
-}
-
-bool WriteAll(int file, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = write(file, bytes.data(), bytes.size());
-    if (written <= 0) return false;
-    bytes.remove_prefix(written);
-  }
-  return true;
 }
 
 absl::Status SystemError(const std::string& what) {

@@ -12,6 +12,8 @@
 #include <cstring>
 #include <utility>
 
+#include "program/process.h"
+
 namespace firstfault {
 namespace {
 
@@ -24,20 +26,9 @@ constexpr int kQuietAfterEndMs = 100;
 using Buffer = std::array<char, 64 << 10>;
 
 // Returns false if no one is reading any more.
-bool WriteAll(int descriptor, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = write(descriptor, bytes.data(), bytes.size());
-    if (written >= 0) {
-      bytes.remove_prefix(written);
-    } else if (errno == EAGAIN) {
-      pollfd writable{descriptor, POLLOUT, 0};
-      poll(&writable, 1, -1);
-    } else if (errno != EINTR) {
-      // A full disk loses the text, as it would have anyway. It need not end the job.
-      return errno != EPIPE;
-    }
-  }
-  return true;
+bool PassOn(int descriptor, std::string_view bytes) {
+  // A full disk loses the text, as it would have anyway. It need not end the job.
+  return WriteAll(descriptor, bytes) || errno != EPIPE;
 }
 
 }  // namespace
@@ -97,7 +88,7 @@ void Relay::Copy() {
     finished_ = size <= 0;
     if (finished_) return;
     const std::string_view bytes(buffer.data(), size);
-    const bool heard = WriteAll(destination_, bytes);
+    const bool heard = PassOn(destination_, bytes);
     at_line_start_ = bytes.ends_with('\n');
     tap_(bytes);
     if (job_ended) ++reads_after_end;
@@ -123,7 +114,7 @@ void Relay::Drain() {
   Buffer buffer;
   ssize_t size = 0;
   while ((size = read(STDIN_FILENO, buffer.data(), buffer.size())) > 0 &&
-         WriteAll(STDOUT_FILENO, {buffer.data(), static_cast<std::size_t>(size)})) {
+         PassOn(STDOUT_FILENO, {buffer.data(), static_cast<std::size_t>(size)})) {
   }
   _exit(0);
 }

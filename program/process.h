@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <string>
+#include <string_view>
 
 namespace firstfault {
 
@@ -12,6 +13,9 @@ void WaitForStopSignal();
 
 // Raises the limit on open files as far as allowed, and returns it.
 std::size_t RaiseDescriptorLimit();
+
+// Waits for a descriptor that is not ready. Returns false, with errno set, on any other error.
+bool WriteAll(int descriptor, std::string_view bytes);
 
 std::string HostName();
 
