@@ -15,15 +15,36 @@ constexpr char kCheckLogits[] =
     "that hides every token";
 constexpr char kCheckRange[] =
     "compare the index tensor's smallest and largest values with the size of the dimension";
+constexpr char kCheckTokens[] =
+    "check the tokenizer against the embedding's size, and that no padding id of -1 or -100 "
+    "reaches the lookup";
+constexpr char kCheckLabels[] =
+    "check the labels' range against the output layer's size, and that padding equals ignore_index";
+constexpr char kCheckGathered[] =
+    "check the index tensor's range; labels of -100 must be masked or clamped before a gather";
 
 // clang-format off
 constexpr Meaning kMeanings[] = {
+    // The probe's checks, whose conditions name the operator. One kernel may serve several.
+    {R"(^embedding(_renorm)?: \S+ <= index < rows$)", "", "model.py: embedding: 0 <= index < rows",
+     "an embedding got an id outside its table", kCheckTokens},
+    {R"(^embedding_bag: 0 <= index < rows$)", "", "model.py: embedding_bag: 0 <= index < rows",
+     "embedding_bag got an id outside its table", "check the ids against num_embeddings"},
+    {R"(^nll_loss: 0 <= target < classes$)", "", "model.py: nll_loss: 0 <= target < classes",
+     "a loss got a label outside its classes", kCheckLabels},
+    {R"(^(gather|one_hot): 0 <= \w+ < \w+$)", "", "model.py: gather: 0 <= index < size",
+     "gather or one_hot got an index outside the dimension", kCheckGathered},
+    {R"(^\w+: (0|-size|-numel) <= index < (size|numel)$)", "", "model.py: index_put: -size <= index < size",
+     "an operator got an index outside its tensor", "find where that index is computed, and whether the tensor is as large as you expect"},
+    {R"(^multinomial: (0 <= probability|sum\(probabilities\)) )", "", "model.py: multinomial: sum(probabilities) > 0",
+     "multinomial got probabilities that it cannot sample from", kCheckLogits},
+
     {R"(srcIndex < srcSelectDimSize)", "", "Indexing.cu: srcIndex < srcSelectDimSize",
      "an index is negative or past the end of its table in an embedding or index_select; often a token id >= the embedding's size",
      "check the tokenizer against the embedding's size, the sequence length against the position table, and that no padding id of -1 or -100 reaches the lookup"},
     {R"(ind < ind_dim_size)", "", "IndexKernelUtils.cu: ind >=0 && ind < ind_dim_size",
      "an index is negative or past the end of its table in an embedding, index_select or gather; often a token id >= the embedding's size",
-     "check the tokenizer against the embedding's size, and that no padding id of -1 or -100 reaches the lookup"},
+     kCheckTokens},
     {R"(dstIndex < dst\w+DimSize)", "", "Indexing.cu: dstIndex < dstAddDimSize",
      "an index is negative or past the end of the destination in index_add, index_copy or index_reduce", kCheckRange},
     {R"(idx < self_dim_size)", "", "IndexKernel.cu: idx >= 0 && idx < self_dim_size",
@@ -33,20 +54,18 @@ constexpr Meaning kMeanings[] = {
     {R"(-sizes\[i\] <= index|index >= -sizes\[i\])", "", "IndexKernel.cu: -sizes[i] <= index && index < sizes[i]",
      "tensor indexing, as in x[indices], got an index outside the dimension", kCheckRange},
     {R"(idx_dim < index_size|indexValue >= 0 && indexValue <)", "", "ScatterGatherKernel.cu: idx_dim >= 0 && idx_dim < index_size",
-     "gather or scatter (one_hot too) got an index that is negative or past the dimension",
-     "check the index tensor's range; labels of -100 must be masked or clamped before a gather"},
+     "gather or scatter (one_hot too) got an index that is negative or past the dimension", kCheckGathered},
     {R"(totalElements <= srcSize)", "", "IndexKernel.cu: totalElements <= srcSize",
      "masked_scatter's mask selects more elements than its source has",
      "compare mask.sum() with the source's size; in a multimodal model, the image tokens with the image features"},
     {R"(\b(t|cur_target) < (n_classes|input\.size\(1\)))", "", "Loss.cu: t >= 0 && t < n_classes",
-     "a label is negative or >= the number of classes in nll_loss or cross-entropy",
-     "check the labels' range against the output layer's size, and that padding equals ignore_index"},
+     "a label is negative or >= the number of classes in nll_loss or cross-entropy", kCheckLabels},
     {R"(target_k < dim)", "", "MultiMarginLoss.cu: target_k >= 0 && target_k < dim",
      "a label is negative or >= the number of classes in multi_margin_loss", "check the labels' range against the output layer's size"},
-    {R"(input_val >= zero|\*?input >= 0\.)", "", "Loss.cu: input_val >= zero && input_val <= one",
+    {R"(input_val >= zero|\*?input >= 0\.|^binary_cross_entropy: 0 <= input)", "", "Loss.cu: input_val >= zero && input_val <= one",
      "binary cross-entropy got an input outside [0, 1], or a NaN",
      "look for a NaN or a missing sigmoid upstream; binary_cross_entropy_with_logits takes raw scores"},
-    {R"(target_val >= zero)", "", "Loss.cu: target_val >= zero && target_val <= one",
+    {R"(target_val >= zero|^binary_cross_entropy: 0 <= target)", "", "Loss.cu: target_val >= zero && target_val <= one",
      "binary cross-entropy got a target outside [0, 1], or a NaN", "check that the labels are 0 to 1, and not -1, 255 or class numbers"},
     {R"(probability tensor contains|invalid multinomial distribution)", "", "TensorCompare.cu: probability tensor contains either `inf`, `nan` or element < 0",
      kBadProbabilities, kCheckLogits},
@@ -113,13 +132,12 @@ const std::vector<std::unique_ptr<Row>>& Rows() {
 std::span<const Meaning> Meanings() { return kMeanings; }
 
 void Explain(v1::Finding& finding) {
-  // Its own sentence says more.
-  if (finding.has_probe()) return;
   const std::string& subject = finding.has_condition() ? finding.condition() : finding.message();
   const std::string place = finding.file() + " " + finding.function();
   for (const auto& row : Rows()) {
     if (RE2::PartialMatch(subject, row->condition) && RE2::PartialMatch(place, row->place)) {
-      finding.set_meaning(row->text.means);
+      // The probe's own sentence says more.
+      if (!finding.has_probe()) finding.set_meaning(row->text.means);
       finding.set_advice(row->text.advice);
       return;
     }

@@ -109,11 +109,9 @@ v1::Finding Process::Describe(const SiteSightings& site) const {
   SetIdentity(identity, finding);
   finding.set_attempt(attempt);
   if (finding.has_probe() && probed_kernel != nullptr) {
-    v1::Finding kernel = *probed_kernel;
-    Explain(kernel);
+    const v1::Finding& kernel = *probed_kernel;
     finding.mutable_probe()->set_kernel(PlaceName(kernel));
     if (kernel.has_threads()) finding.set_threads(kernel.threads());
-    if (kernel.has_advice()) finding.set_advice(kernel.advice());
   }
   Explain(finding);
   return finding;

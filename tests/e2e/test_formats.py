@@ -343,6 +343,8 @@ def test_real_output(case):
         assert cause is None or cause["ranks"] == wanted.get("ranks", cause["ranks"])
     for key in {"failed_ranks", "victim_ranks"} & expected.keys():
         assert report[key] == expected[key]
+    for text in expected.get("shows", []):
+        assert text in run("firstfault", "decode", log).stdout
     if case.stem.startswith("torch-"):
         assert report["asserts"][0]["meaning"]
 

@@ -1,6 +1,8 @@
-"""The probe's records, written here from their format, in a real four-rank failure's output."""
+"""The probe's records: as a GPU printed them, and written from their format into a real failure."""
 
 import base64
+import json
+import re
 import struct
 import zlib
 
@@ -8,6 +10,11 @@ import pytest
 from harness import ROOT, append, decode, run, wait_for
 
 CAPTURE = (ROOT / "tests/logs/causes/assert.log").read_text()
+# For each operator, eager and compiled: what tests/probe/jobs/trials.py planted, and the output.
+# Only the first two assert lines of each are kept.
+TRIALS = re.findall(
+    r"(?ms)^trial (.*?)\n(.*?)^outcome ", (ROOT / "tests/logs/probe/trials.txt").read_text()
+)
 SENTENCE = "looked up token id 50300 in a table of 50257 rows"
 VALUE = "50300 at [3, 117] of an [8, 512] tensor; 1 of 4096 is outside [0, 50257)"
 MESSAGE = (
@@ -79,3 +86,21 @@ def test_they_raise_one_alert_on_a_shared_console(cluster):
     assert [alert["rank"] for alert in cluster.webhook.alerts() if alert["job_id"] == "train"] == [
         3
     ]
+
+
+@pytest.mark.parametrize("facts, log", TRIALS, ids=[json.loads(f)["call"] for f, _ in TRIALS])
+def test_each_operator_gives_what_was_planted_and_its_own_advice(facts, log):
+    trial = json.loads(facts)
+    (finding,) = decode(input=log)["asserts"]
+
+    value, position = trial["planted"], trial["first"]
+    if value == "zeros":
+        value, position = 0, [*position[:-1], ":"]
+    shown, _, where = finding["probe"]["value"].partition(" at ")
+    assert str(float(shown)) == str(float(value))
+    assert where.startswith(f"[{', '.join(map(str, position))}] of ")
+    assert finding["file"].endswith("/calls.py") and finding["probe"]["kernel"]
+    advice = {"embedding": "tokenizer", "nll_loss": "labels' range", "multinomial": "NaN logits"}
+    operator = finding["condition"].partition(":")[0]
+    assert advice.get(operator, "") in finding["advice"]
+    assert "torch.compile" not in finding["advice"] and "was sampling" not in finding["advice"]

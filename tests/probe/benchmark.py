@@ -1,21 +1,29 @@
 """What the probe costs on a GPU. usage: benchmark.py [WORKLOAD...]
 
-Three processes build each workload: two without the probe and one with it. They take turns, so that
-all meet the same GPU, and the two plain ones show the noise. Figures are medians.
+Each workload is built three times: twice without the probe and once with it. The three take turns
+in one process, because processes differ by more than the probe costs. The two plain ones show the
+noise that is left. Figures are medians.
 """
 
+import contextlib
+import functools
 import statistics
-import subprocess
 import sys
 import time
 
 import torch
-import torch._inductor.config
 import torch.nn.functional as F
 import transformers
-from harness import environment
+from harness import PACKAGE
+from torch._inductor.compile_fx import compile_fx
+
+sys.path.insert(0, str(PACKAGE.parent))
+from firstfault.parts import VALUES
+from firstfault.values import FATBIN, compiled, eager
+from firstfault.values.checker import Checker
 
 ROUNDS = 30
+CHECKER = Checker(FATBIN)
 
 
 def training(model, loss, optimizer=None):
@@ -29,16 +37,17 @@ def training(model, loss, optimizer=None):
     return step
 
 
-def language_model(config, batch, compiled=False, **options):
+def language_model(config, batch, compiles=False, **options):
     model = transformers.AutoModelForCausalLM.from_config(config, **options)
     model = model.cuda().bfloat16()
     ids = torch.randint(model.config.vocab_size, (batch, 1024), device="cuda")
-    forward = torch.compile(model) if compiled else model
+    # With a backend of its own, Dynamo cannot hand it what it compiled for another turn.
+    forward = torch.compile(model, backend=functools.partial(compile_fx)) if compiles else model
     return training(model, lambda: forward(input_ids=ids, labels=ids, use_cache=False).loss)
 
 
-def gpt2(compiled):
-    return language_model(transformers.GPT2Config(), 16, compiled)
+def gpt2(compiles):
+    return language_model(transformers.GPT2Config(), 16, compiles)
 
 
 def mixtral(**options):
@@ -79,62 +88,62 @@ WORKLOADS = {
     "index": (lambda: call(lambda t, i, r, c: t[i]), 500),
     "index_add": (lambda: call(lambda t, i, r, c: t.index_add_(0, i, r)), 500),
     "nll_loss": (lambda: call(lambda t, i, r, c: F.nll_loss(r, i)), 500),
-    "gpt2": (lambda: gpt2(compiled=False), 2),
-    "gpt2-compiled": (lambda: gpt2(compiled=True), 2),
+    "gpt2": (lambda: gpt2(compiles=False), 2),
+    "gpt2-compiled": (lambda: gpt2(compiles=True), 2),
     "mixtral": (mixtral, 2),
     "mixtral-expert-loop": (lambda: mixtral(experts_implementation="eager"), 2),
     "tables-16384": (lambda: tables(16384), 4),
+    "tables-8192": (lambda: tables(8192), 4),
     "tables-2048": (lambda: tables(2048), 4),
 }
 
 
-def work():
-    """Answers each line, a workload's name, with the seconds that one run of it takes."""
-    # Tuning would give each process other kernels, whose differences are larger than the probe's.
-    torch._inductor.config.triton.autotune_pointwise = False
-    built = None
-    for name in map(str.strip, sys.stdin):
-        build, runs = WORKLOADS[name]
-        if name != built:
-            step = None
-            torch.cuda.empty_cache()
-            torch.manual_seed(0)
-            step, built = build(), name
-            for _ in range(3):
-                step()
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        for _ in range(runs):
-            step()
-        torch.cuda.synchronize()
-        print((time.perf_counter() - start) / runs, flush=True)
+@contextlib.contextmanager
+def probe(on):
+    """Off, PyTorch has no guards and its compiler adds no checks."""
+    VALUES.on = on
+    guards = eager.install(CHECKER) if on else None
+    yield
+    assert VALUES.on == on, "the probe turned itself off"
+    if guards:
+        guards._destroy()
 
 
-def compare(names):
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
-    workers = [
-        subprocess.Popen([sys.executable, __file__, "--work"], env=environment(probe), **pipes)
-        for probe in (False, False, True)
-    ]
+def microseconds(step, runs):
+    step()
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    for _ in range(runs):
+        step()
+    torch.cuda.synchronize()
+    return (time.perf_counter() - start) / runs * 1e6
+
+
+def compare(build, runs):
+    turns = []
+    for on in (False, False, True):
+        torch.manual_seed(0)
+        with probe(on):
+            step = build()
+            microseconds(step, 2)
+        turns.append((on, step, []))
+    for first in range(ROUNDS):
+        for on, step, times in turns[first % 3 :] + turns[: first % 3]:
+            with probe(on):
+                times.append(microseconds(step, runs))
+    return [statistics.median(times) for _, _, times in turns]
+
+
+def main(names):
+    compiled.install(CHECKER)
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
     print(f"{'':20}{'plain, us':>12}{'again':>12}{'probe':>12}{'added, us':>12}{'added':>9}")
     for name in names:
-        for worker in workers:
-            print(name, file=worker.stdin)
-        for worker in workers:
-            worker.stdout.readline()
-        times = {worker: [] for worker in workers}
-        for turn in range(ROUNDS):
-            for worker in workers[turn % 3 :] + workers[: turn % 3]:
-                print(name, file=worker.stdin)
-                times[worker].append(float(worker.stdout.readline()) * 1e6)
-        plain, again, probe = map(statistics.median, times.values())
-        added = probe - (plain + again) / 2
-        row = "".join(f"{figure:12.1f}" for figure in (plain, again, probe, added))
-        print(f"{name:20}{row}{added / (probe - added):+9.2%}", flush=True)
-    for worker in workers:
-        worker.communicate()
+        plain, again, probed = compare(*WORKLOADS[name])
+        added = probed - (plain + again) / 2
+        row = "".join(f"{figure:12.1f}" for figure in (plain, again, probed, added))
+        print(f"{name:20}{row}{added / (probed - added):+9.2%}", flush=True)
 
 
 if __name__ == "__main__":
-    work() if sys.argv[1:] == ["--work"] else compare(sys.argv[1:] or WORKLOADS)
+    main(sys.argv[1:] or WORKLOADS)

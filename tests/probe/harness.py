@@ -62,7 +62,8 @@ def torchrun(ranks, *arguments, **settings):
 
 
 def keep(name, job):
-    """Saves a job's console, if PROBE_CAPTURES names a folder. tests/logs/probe comes from here."""
+    """Saves a job's console, if PROBE_CAPTURES names a folder. tests/logs/probe comes from here,
+    with its paths changed, and the records' checksums to match."""
     if folder := os.environ.get("PROBE_CAPTURES"):
         Path(folder, f"{name}.log").write_text(job.stdout)
 

@@ -12,7 +12,7 @@ from firstfault.parts import COMPILED_VALUES, VALUES, Unavailable
 
 # A later PyTorch might accept an index that these reject, and a valid job would get a record.
 OLDEST, NEWEST = (2, 4), (2, 14)
-_FATBIN = os.path.join(native.FOLDER, "checks.fatbin")
+FATBIN = os.path.join(native.FOLDER, "checks.fatbin")
 
 
 def torch_version() -> tuple[int, ...]:
@@ -27,7 +27,7 @@ def start() -> None:
             f"the probe does not know PyTorch {torch.__version__};"
             " set FIRSTFAULT_ANY_TORCH=1 to try it"
         )
-    if not os.path.exists(_FATBIN):
+    if not os.path.exists(FATBIN):
         raise Unavailable("the package was built without nvcc")
     if not torch.version.cuda:
         return
@@ -35,7 +35,7 @@ def start() -> None:
     from firstfault.values import eager
     from firstfault.values.checker import Checker
 
-    checker = Checker(_FATBIN)
+    checker = Checker(FATBIN)
 
     def guard_eager_calls() -> None:
         with VALUES.off_on_error():

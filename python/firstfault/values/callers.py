@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import os
 import re
@@ -25,7 +26,7 @@ _PLUMBING_PREFIXES = (
     "<eval_with_key>",
 )
 _TRACE_LINE = re.compile(r'^ *File "(.*)", line (\d+), in (.*)$', re.MULTILINE)
-_in_backward = torch._C._current_graph_task_id
+_backward_task = torch._C._current_graph_task_id
 _kinds: dict[str, int] = {}
 
 
@@ -65,8 +66,8 @@ def lines_in_stack(
     """The model's line is the innermost outside PyTorch, unless it is already known. The user's is
     the next that is in another file, and in no installed package."""
     model, own = _walk(frame, model)
-    if own is None and _in_backward() != -1:
-        return _walk(_caller_of_backward(), model)
+    if own is None and (task := _backward_task()) != -1:
+        return _lines_of_backward(task, model)
     return model, own
 
 
@@ -85,8 +86,9 @@ def _walk(frame: FrameType | None, model: Line | None) -> tuple[Line | None, Lin
     return model, None
 
 
-def _caller_of_backward() -> FrameType | None:
-    """Autograd runs on a thread of its own, while the main thread waits for it."""
+@functools.lru_cache(maxsize=64)
+def _lines_of_backward(task: int, model: Line | None) -> tuple[Line | None, Line | None]:
+    """Autograd runs on a thread of its own, while the main thread waits for the whole task."""
     # In Python 3.11, a collection inside _current_frames() can deadlock.
     collecting = gc.isenabled()
     gc.disable()
@@ -95,4 +97,5 @@ def _caller_of_backward() -> FrameType | None:
     finally:
         if collecting:
             gc.enable()
-    return frame if frame and frame.f_code.co_name == "_engine_run_backward" else None
+    waits = frame and frame.f_code.co_name == "_engine_run_backward"
+    return _walk(frame if waits else None, model)

@@ -27,7 +27,7 @@ _set_frame_hook = torch._C._dynamo.eval_frame.set_eval_frame
 _without_torch_function = torch._C.DisableTorchFunction
 
 
-def install(checker: Checker) -> None:
+def install(checker: Checker) -> torch.library.Library:
     guards = {
         overload: _guard(checker, operator, overload)
         for operator in OPERATORS
@@ -49,6 +49,7 @@ def install(checker: Checker) -> None:
     os.register_at_fork(after_in_child=library._destroy)
     for overload, guard in guards.items():
         library.impl(overload, guard, "BackendSelect", with_keyset=True)
+    return library
 
 
 def _guard(checker: Checker, operator: Operator, overload: Any) -> Callable[..., Any]:

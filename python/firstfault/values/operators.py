@@ -57,11 +57,6 @@ def _subscripts(check: Check, args: Sequence[Any]) -> Sequence[Input]:
     return inputs
 
 
-def _safe_subscripts(check: Check, args: Sequence[Any]) -> Sequence[Input]:
-    unsafe = len(args) > 4 and args[4]
-    return () if unsafe else _subscripts(check, args)
-
-
 def _labels(check: Check, args: Sequence[Any]) -> Sequence[Input]:
     return ((check, args[1], args[0], 1 if args[0].dim() > 1 else 0, args[4]),)
 
@@ -116,7 +111,8 @@ OPERATORS = (
     Operator(checks.TAKE, _flattened, "take take.out"),
     Operator(checks.PUT, _flattened, "put_", "put"),
     Operator(checks.INDEX, _subscripts, "index.Tensor index.Tensor_out"),
-    Operator(checks.INDEX_PUT, _safe_subscripts, "_index_put_impl_", "index_put index_put_"),
+    # Not _index_put_impl_, which indexing's backward calls with indices that it does not assert on.
+    Operator(checks.INDEX_PUT, _subscripts, "index_put_", "index_put"),
     Operator(checks.NLL_LOSS, _labels, "nll_loss_forward nll_loss2d_forward"),
     Operator(checks.BCE_INPUT, _input_and_target, "binary_cross_entropy"),
     Operator(checks.MULTINOMIAL, _distributions, "multinomial multinomial.out"),
