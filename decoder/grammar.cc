@@ -32,7 +32,8 @@ absl::StatusOr<std::shared_ptr<const Grammar>> Grammar::Create(const GrammarOpti
   std::vector<Literal> literals = {{.text = std::string(kRankTag), .only_names_rank = true},
                                    // With no-break spaces, from a web page.
                                    {"Assertion\xC2\xA0`"},
-                                   {"device-side\xC2\xA0"}};
+                                   {"device-side\xC2\xA0"
+                                    "assert"}};
   for (const auto& more :
        {dialects->literals(), EvidenceLiterals(), EnvelopeLiterals(), Interpreter::Literals()}) {
     literals.insert(literals.end(), more.begin(), more.end());

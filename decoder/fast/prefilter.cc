@@ -6,7 +6,9 @@
 #include <bit>
 #include <utility>
 
-// Highway compiles this file once for each instruction set, and picks one at run time.
+#include "decoder/fast/instruction_set.h"
+
+// Highway compiles this file once for each instruction set.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "decoder/fast/prefilter.cc"
 #include <hwy/foreach_target.h>
@@ -19,16 +21,112 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 constexpr std::size_t kWindow = Prefilter::kWindow;
 
-// A bit for each of `lanes` places at which a long literal may start. The word that ends eight
+#if HWY_TARGET != HWY_SCALAR
+
+constexpr std::size_t kBlock = 64;
+// Testing a block reads this far from its start.
+constexpr std::size_t kReach = kBlock + kWindow;
+using Bytes = hn::CappedTag<std::uint8_t, kBlock>;
+
+HWY_INLINE auto VectorAt(const char* at) {
+  return hn::LoadU(Bytes(), reinterpret_cast<const std::uint8_t*>(at));
+}
+
+// A bit for each of a block's bytes that equals `byte`.
+HWY_INLINE std::uint64_t Places(const char* block, std::uint8_t byte) {
+  const Bytes d;
+  std::uint64_t places = 0;
+#pragma GCC unroll 4
+  for (std::size_t lane = 0; lane < kBlock; lane += hn::Lanes(d)) {
+    std::uint64_t bits = 0;
+    hn::StoreMaskBits(d, hn::Eq(VectorAt(block + lane), hn::Set(d, byte)),
+                      reinterpret_cast<std::uint8_t*>(&bits));
+    places |= bits << lane;
+  }
+  return places;
+}
+
+// A bit for each place in a block at which a long literal may start. The word that ends eight
 // places covers one that starts at any of them.
-HWY_NOINLINE std::uint64_t LongStarts(const Prefilter& filter, const char* bytes,
-                                      std::size_t lanes) {
+HWY_INLINE std::uint64_t LongStarts(const Prefilter& filter, const char* block) {
   std::uint64_t starts = 0;
 #pragma GCC unroll 8
-  for (std::size_t lane = 0; lane < lanes; lane += kWindow)
-    starts |= std::uint64_t{filter.LongStarts(bytes + lane + kWindow - 1)} << lane;
+  for (std::size_t lane = 0; lane < kBlock; lane += kWindow)
+    starts |= std::uint64_t{filter.LongStarts(block + lane + kWindow - 1)} << lane;
   return starts;
 }
+
+// The blocks of a stretch of text that may hold a literal's start.
+struct Suspects {
+  static constexpr std::size_t kMostBlocks = 32;
+
+  // For each byte of the stretch, the buckets that let it through.
+  alignas(kBlock) std::array<std::uint8_t, kMostBlocks * kBlock> buckets;
+  // For each block.
+  std::array<std::uint8_t, kMostBlocks> may_be_long;
+  // A bit for each suspect block.
+  std::uint32_t blocks;
+  std::size_t newlines;
+};
+
+// No branch here depends on the text: on a log with a rank's tag in every line, each would be
+// mispredicted.
+HWY_NOINLINE void Sift(const Prefilter& filter, const char* text, std::size_t size,
+                       Suspects& suspects) {
+  const Bytes d;
+  const auto table = [&](int i) HWY_ATTR { return hn::LoadDup128(d, filter.tables()[i].data()); };
+  const auto t0 = table(0), t1 = table(1), t2 = table(2);
+  const auto t3 = table(3), t4 = table(4), t5 = table(5);
+  const auto allowed = [&](auto buckets, const char* at) HWY_ATTR {
+    return hn::TableLookupBytes(buckets, hn::And(VectorAt(at), hn::Set(d, 15)));
+  };
+  // For a literal's first four bytes. Any byte may follow those, since a short one ends there.
+  const auto allowed_ascii = [&](auto buckets, const char* at) HWY_ATTR {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3
+    // x86's shuffle uses the low four bits by itself, and gives 0 for a byte that is not ASCII.
+    return hn::TableLookupBytesOr0(buckets, VectorAt(at));
+#else
+    return allowed(buckets, at);
+#endif
+  };
+
+  static_assert(Suspects::kMostBlocks * kBlock / 16 < 256, "a lane's count fits in its byte");
+  auto newlines = hn::Zero(d);
+  std::uint32_t blocks = 0;
+  for (std::size_t offset = 0; offset < size; offset += kBlock) {
+    const char* block = text + offset;
+    auto any_short = hn::Zero(d);
+#pragma GCC unroll 4
+    for (std::size_t lane = 0; lane < kBlock; lane += hn::Lanes(d)) {
+      const char* at = block + lane;
+      const auto front = hn::And(hn::And(allowed_ascii(t0, at), allowed_ascii(t1, at + 1)),
+                                 hn::And(allowed_ascii(t2, at + 2), allowed_ascii(t3, at + 3)));
+      const auto buckets = hn::And(front, hn::And(allowed(t4, at + 4), allowed(t5, at + 5)));
+      newlines = hn::Sub(newlines, hn::VecFromMask(d, hn::Eq(VectorAt(at), hn::Set(d, '\n'))));
+      any_short = hn::Or(any_short, buckets);
+      hn::Store(buckets, d, &suspects.buckets[offset + lane]);
+    }
+    std::uint8_t any_long = 0;
+#pragma GCC unroll 8
+    for (std::size_t lane = 0; lane < kBlock; lane += kWindow)
+      any_long |= filter.LongStarts(block + lane + kWindow - 1);
+    suspects.may_be_long[offset / kBlock] = any_long;
+    const bool some_short = !hn::AllTrue(d, hn::Eq(any_short, hn::Zero(d)));
+    blocks |= std::uint32_t{(any_long | some_short) != 0} << offset / kBlock;
+  }
+  suspects.blocks = blocks;
+  const hn::Repartition<std::uint64_t, Bytes> sums;
+  suspects.newlines = hn::GetLane(hn::SumOfLanes(sums, hn::SumsOf8(newlines)));
+}
+
+HWY_INLINE std::size_t NewlinesBefore(const char* text, std::size_t end) {
+  std::size_t newlines = 0;
+  for (; end >= kBlock; text += kBlock, end -= kBlock)
+    newlines += std::popcount(Places(text, '\n'));
+  return newlines + std::popcount(Places(text, '\n') & ((1ULL << end) - 1));
+}
+
+#endif
 
 // Advances `hit` to the next literal, or to the end of `text`.
 void Search(const Prefilter& filter, std::string_view text, Prefilter::PassesRank passes,
@@ -36,77 +134,41 @@ void Search(const Prefilter& filter, std::string_view text, Prefilter::PassesRan
 #if HWY_TARGET == HWY_SCALAR
   hit = filter.FindByBytes(text, hit.position, passes);
 #else
-  const hn::CappedTag<std::uint8_t, 64> d;
-  const std::size_t lanes = hn::Lanes(d);
-  const auto table = [&](int i) HWY_ATTR { return hn::LoadDup128(d, filter.tables()[i].data()); };
-  const auto t0 = table(0), t1 = table(1), t2 = table(2), t3 = table(3);
-  const auto t4 = table(4), t5 = table(5), t6 = table(6), t7 = table(7);
-  const auto newline = hn::Set(d, '\n');
-  const auto low_bits = hn::Set(d, 15);
-  const auto allowed = [&](auto buckets, auto input) HWY_ATTR {
-    return hn::TableLookupBytes(buckets, hn::And(input, low_bits));
-  };
-  // For a literal's first four bytes. Any byte may follow those, since a short one ends there.
-  const auto allowed_ascii = [&](auto buckets, auto input) HWY_ATTR {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3
-    // x86's shuffle uses the low four bits by itself, and gives 0 for a byte that is not ASCII.
-    return hn::TableLookupBytesOr0(buckets, input);
-#else
-    return allowed(buckets, input);
-#endif
-  };
-
-  // The last vectors would reach past the text, so they are read from a copy with room behind it.
-  constexpr std::size_t kReach = 64 + 2 * kWindow;
-  std::array<char, 2 * kReach> last;
-  std::size_t newlines = 0;
-  for (std::size_t from = hit.position; from < text.size();) {
-    const char* first = text.data() + from;
-    std::size_t size = text.size() - from;
-    if (size > kReach) {
-      size -= kReach;
+  Suspects suspects;
+  std::array<char, 2 * kBlock + kWindow> last;
+  // A hit wastes the rest of its stretch, so the stretches grow only while none comes.
+  for (std::size_t most = 2 * kBlock; hit.position < text.size();
+       most = std::min(2 * most, suspects.buckets.size())) {
+    const char* stretch = text.data() + hit.position;
+    std::size_t size = text.size() - hit.position;
+    if (size >= kReach) {
+      size = std::min(most, (size - kWindow) / kBlock * kBlock);
     } else {
+      // The last blocks would reach past the text, so they are read from a copy.
       last.fill(0);
-      first = static_cast<const char*>(std::memcpy(last.data(), first, size));
+      stretch = static_cast<const char*>(std::memcpy(last.data(), stretch, size));
     }
-    const char* bytes = first;
-    for (const char* const end = first + size; bytes < end; bytes += lanes) {
-      const auto load = [&](int position) HWY_ATTR {
-        return hn::LoadU(d, reinterpret_cast<const std::uint8_t*>(bytes) + position);
-      };
-      const auto here = load(0);
-      const auto front = hn::And(hn::And(allowed_ascii(t0, here), allowed_ascii(t1, load(1))),
-                                 hn::And(allowed_ascii(t2, load(2)), allowed_ascii(t3, load(3))));
-      const auto back = hn::And(hn::And(allowed(t4, load(4)), allowed(t5, load(5))),
-                                hn::And(allowed(t6, load(6)), allowed(t7, load(7))));
-      const auto none = hn::Eq(hn::And(front, back), hn::Zero(d));
-      const auto line_ends = hn::Eq(here, newline);
-      std::uint8_t any_long = 0;
-#pragma GCC unroll 8
-      for (std::size_t lane = 0; lane < lanes; lane += kWindow)
-        any_long |= filter.LongStarts(bytes + lane + kWindow - 1);
-      if (HWY_UNLIKELY(any_long != 0 || !hn::AllTrue(d, none))) {
-        std::uint64_t candidates = 0;
-        std::uint64_t ends = 0;
-        hn::StoreMaskBits(d, hn::Not(none), reinterpret_cast<std::uint8_t*>(&candidates));
-        hn::StoreMaskBits(d, line_ends, reinterpret_cast<std::uint8_t*>(&ends));
-        if (any_long != 0) candidates |= LongStarts(filter, bytes, lanes);
-        for (; candidates != 0; candidates &= candidates - 1) {
-          const int lane = std::countr_zero(candidates);
-          if (!filter.MayStartWith(bytes + lane)) continue;
-          const std::size_t position = from + (bytes - first) + lane;
-          const Literal* literal = filter.LiteralAt(text, position, bytes + lane);
-          if (literal != nullptr && !(literal->only_names_rank && passes(position))) {
-            hit = {position, newlines + std::popcount(ends & ((1ULL << lane) - 1)), literal};
-            return;
-          }
+    Sift(filter, stretch, size, suspects);
+    for (; suspects.blocks != 0; suspects.blocks &= suspects.blocks - 1) {
+      const std::size_t i = std::countr_zero(suspects.blocks);
+      const std::size_t block = i * kBlock;
+      std::uint64_t starts = ~Places(reinterpret_cast<const char*>(&suspects.buckets[block]), 0);
+      if (suspects.may_be_long[i] != 0) starts |= LongStarts(filter, stretch + block);
+      for (; starts != 0; starts &= starts - 1) {
+        const std::size_t offset = block + std::countr_zero(starts);
+        if (!filter.MayStartWith(stretch + offset)) continue;
+        const std::size_t position = hit.position + offset;
+        const Literal* literal = filter.LiteralAt(text, position, stretch + offset);
+        if (literal != nullptr && !(literal->only_names_rank && passes(position))) {
+          hit = {position, hit.newlines + NewlinesBefore(stretch, offset), literal};
+          return;
         }
       }
-      newlines += hn::CountTrue(d, line_ends);
     }
-    from += bytes - first;
+    hit.position += size;
+    hit.newlines += suspects.newlines;
   }
-  hit = {text.size(), newlines, nullptr};
+  hit.position = text.size();
 #endif
 }
 
@@ -117,10 +179,8 @@ HWY_AFTER_NAMESPACE();
 namespace firstfault {
 namespace {
 
-HWY_EXPORT(Search);
-
 // For each position, a bit for each value of the low four bits that is allowed there.
-using Nibbles = std::array<std::uint16_t, Prefilter::kWindow>;
+using Nibbles = std::array<std::uint16_t, Prefilter::kPositions>;
 
 Nibbles With(Nibbles nibbles, const std::string& text) {
   for (std::size_t i = 0; i < nibbles.size(); ++i) {
@@ -177,7 +237,7 @@ Prefilter::Prefilter(std::vector<Literal> literals) : literals_(std::move(litera
     *best = With(*best, text);
   }
   for (std::size_t bucket = 0; bucket < nibbles.size(); ++bucket) {
-    for (std::size_t i = 0; i < kWindow; ++i) {
+    for (std::size_t i = 0; i < kPositions; ++i) {
       for (int nibble = 0; nibble < 16; ++nibble) {
         tables_[i][nibble] |= (nibbles[bucket][i] >> nibble & 1) << bucket;
       }
@@ -223,7 +283,7 @@ Prefilter::Hit Prefilter::FindByBytes(std::string_view text, std::size_t from,
 Prefilter::Hit Prefilter::Find(std::string_view text, std::size_t from, PassesRank passes) const {
   if (has_tiny_) return FindByBytes(text, from, passes);
   Hit hit{from, 0, nullptr};
-  HWY_DYNAMIC_DISPATCH(Search)(*this, text, passes, hit);
+  FIRSTFAULT_DISPATCH(Search)(*this, text, passes, hit);
   return hit;
 }
 

@@ -24,7 +24,7 @@ struct Literal {
 
 // Searches for many literals at once, and counts the lines that it passes.
 //
-// Short literals share eight buckets. For each of eight positions, a table gives the buckets that
+// Short literals share eight buckets. For each of six positions, a table gives the buckets that
 // allow a byte's low four bits there, so one shuffle tests a vector of bytes at one position. That
 // lets too much through beyond some thirty literals. But a long literal covers one whole word of
 // eight bytes wherever it lies, so for those it is enough to look up each word of the text.
@@ -32,7 +32,8 @@ class Prefilter {
  public:
   static constexpr std::size_t kWindow = 8;
   static constexpr std::size_t kLongBytes = 2 * kWindow - 1;
-  using Tables = std::array<std::array<std::uint8_t, 16>, kWindow>;
+  static constexpr std::size_t kPositions = 6;
+  using Tables = std::array<std::array<std::uint8_t, 16>, kPositions>;
 
   struct Hit {
     std::size_t position;  // text.size() if there is none.

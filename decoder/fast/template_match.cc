@@ -3,8 +3,9 @@
 #include <cstring>
 
 #include "base/text.h"
+#include "decoder/fast/instruction_set.h"
 
-// Highway compiles this file once for each instruction set, and picks one at run time.
+// Highway compiles this file once for each instruction set.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "decoder/fast/template_match.cc"
 #include <hwy/foreach_target.h>
@@ -106,12 +107,9 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace firstfault {
-namespace {
-HWY_EXPORT(MatchRun);
-}  // namespace
 
 bool TemplateMatch::Match(const LineTemplate& form, std::string_view text) {
-  HWY_DYNAMIC_DISPATCH(MatchRun)(form, text, *this);
+  FIRSTFAULT_DISPATCH(MatchRun)(form, text, *this);
   return lines > 0;
 }
 

@@ -90,13 +90,13 @@ constexpr DialectRow kDialects[] = {
      kFileFirst | kHasTwin},
     // a.cu:7: ERROR: CUDA kernel f has no device code compatible with CUDA arch 520. ...
     {"llama.cpp",
-     {"no device code"},
+     {" has no device code"},
      R"((?P<file>\S+):(?P<line>\d+): ERROR: )"
      R"((?P<message>\w+ kernel (?P<function>\S+) has no device code.*))",
      kFileFirst},
     // EmbeddingBoundsCheck (VBE false): (at least one) Out of bounds access for batch: 3, ...
     {"fbgemm",
-     {"BoundsCheck"},
+     {"EmbeddingBoundsCheck"},
      R"((?P<condition>EmbeddingBoundsCheck)(?: \(VBE \w+\))?: )"
      R"((?P<message>(?:\(at least one\)|[Oo]ut of bounds|the last element)[^%]*)$)",
      kWarning},

@@ -44,7 +44,7 @@ std::optional<ContainerRecord> OpenEnvelope(std::string_view line) {
 }
 
 std::vector<Literal> EnvelopeLiterals() {
-  return {{"stdout P "}, {"stderr P "}, {.text = R"(","stream":")", .unless_after = R"(\n)"}};
+  return {{"stdout P "}, {"stderr P "}, {.text = R"(","stream":"std)", .unless_after = R"(\n)"}};
 }
 
 }  // namespace firstfault

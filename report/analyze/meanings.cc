@@ -2,8 +2,7 @@
 
 #include <re2/re2.h>
 
-#include <memory>
-#include <vector>
+#include <deque>
 
 namespace firstfault {
 namespace {
@@ -111,19 +110,27 @@ constexpr Meaning kMeanings[] = {
 };
 // clang-format on
 
+// Compiled at first use, since most rows are never reached.
+class Search {
+ public:
+  explicit Search(const char* pattern) : pattern_{pattern} {}
+  bool In(const std::string& text) const {
+    return *pattern_.pattern_ == 0 || RE2::PartialMatch(text, *pattern_);
+  }
+
+ private:
+  LazyRE2 pattern_;
+};
+
 struct Row {
   explicit Row(const Meaning& row) : condition(row.condition), place(row.place), text(row) {}
-  RE2 condition;
-  RE2 place;
+  Search condition;
+  Search place;
   const Meaning& text;
 };
 
-const std::vector<std::unique_ptr<Row>>& Rows() {
-  static const auto rows = [] {
-    std::vector<std::unique_ptr<Row>> compiled;
-    for (const Meaning& meaning : kMeanings) compiled.push_back(std::make_unique<Row>(meaning));
-    return compiled;
-  }();
+const std::deque<Row>& Rows() {
+  static const std::deque<Row> rows(std::begin(kMeanings), std::end(kMeanings));
   return rows;
 }
 
@@ -134,11 +141,11 @@ std::span<const Meaning> Meanings() { return kMeanings; }
 void Explain(v1::Finding& finding) {
   const std::string& subject = finding.has_condition() ? finding.condition() : finding.message();
   const std::string place = finding.file() + " " + finding.function();
-  for (const auto& row : Rows()) {
-    if (RE2::PartialMatch(subject, row->condition) && RE2::PartialMatch(place, row->place)) {
+  for (const Row& row : Rows()) {
+    if (row.condition.In(subject) && row.place.In(place)) {
       // The probe's own sentence says more.
-      if (!finding.has_probe()) finding.set_meaning(row->text.means);
-      finding.set_advice(row->text.advice);
+      if (!finding.has_probe()) finding.set_meaning(row.text.means);
+      finding.set_advice(row.text.advice);
       return;
     }
   }

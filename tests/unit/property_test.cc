@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 #include <gtest/gtest.h>
-#include <hwy/targets.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -11,6 +10,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "base/text.h"
+#include "decoder/fast/instruction_set.h"
 #include "decoder/limits.h"
 #include "model/merge.h"
 #include "report/build.h"
@@ -164,15 +164,14 @@ class LogProperty : public ::testing::TestWithParam<int> {
 constexpr int kLogsPerSeed = 10;
 
 TEST_P(LogProperty, FastPathGivesThePlainPathsAnswersOnEveryInstructionSet) {
-  const std::vector<std::int64_t> targets = hwy::SupportedAndGeneratedTargets();
-  const absl::Cleanup restore = [] { hwy::SetSupportedTargetsForTest(0); };
+  const absl::Cleanup restore = [] { instruction_set = BestInstructionSet(); };
   for (int i = 0; i < kLogsPerSeed; ++i) {
     const std::string log = i % 5 == 0 ? RandomFlood() : RandomLog();
     const std::string plain = TextOf(Merged(Snapshots(log, {Decoder::Path::kPlain})));
     ASSERT_NE(plain.find("asserts {"), std::string::npos);
-    for (const std::int64_t target : targets) {
-      hwy::SetSupportedTargetsForTest(target);
-      ASSERT_EQ(TextOf(Merged(Snapshots(log, {}))), plain) << hwy::TargetName(target);
+    for (int set = 0; set <= static_cast<int>(BestInstructionSet()); ++set) {
+      instruction_set = static_cast<InstructionSet>(set);
+      ASSERT_EQ(TextOf(Merged(Snapshots(log, {}))), plain) << "instruction set " << set;
     }
     ASSERT_EQ(TextOf(Merged(Snapshots(log, InPieces(5000)))), plain);
   }
