@@ -6,7 +6,8 @@ pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 
 add_library(firstfault_store STATIC
-  sql/connection.cc sql/database.cc sql/postgres.cc sql/session.cc sql/sqlite.cc
+  sql/connection.cc sql/database.cc sql/postgres.cc sql/postgres_parameters.cc sql/session.cc
+  sql/sqlite.cc
   store/agents.cc store/bounds.cc store/commit.cc store/hosts.cc store/job_filter.cc store/jobs.cc
   store/owners.cc store/recurrence.cc store/retention.cc store/review.cc
   store/schema.cc store/verdicts.cc store/alerting/alerts.cc store/alerting/deliveries.cc

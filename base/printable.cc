@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <utf8.h>
 
+#include <algorithm>
+
 namespace firstfault {
 namespace {
 
@@ -14,6 +16,8 @@ bool IsControl(char32_t c) {
 }  // namespace
 
 std::string Printable(std::string_view text, std::size_t limit) {
+  const auto plain = [](char c) { return c >= ' ' && c <= '~'; };
+  if (text.size() <= limit && std::ranges::all_of(text, plain)) return std::string(text);
   const std::string valid = utf8::replace_invalid(text);
   std::string out;
   std::size_t length = 0;

@@ -35,22 +35,32 @@ void Sql::SelectIn(const std::string& select, std::span<const SqlValue> keys,
                    const RowReader& read) {
   while (!keys.empty()) {
     const std::size_t count = std::min(keys.size(), kRowsPerStatement);
-    Query(select + " IN (" + Repeated("?", count) + ")", keys.first(count), read);
+    SelectSome(select, keys.first(count), read);
     keys = keys.subspan(count);
   }
+}
+
+void Sql::SelectSome(const std::string& select, std::span<const SqlValue> keys,
+                     const RowReader& read) {
+  Query(select + " IN (" + Repeated("?", keys.size()) + ")", keys, read);
 }
 
 void Sql::InsertRows(const std::string& insert, std::vector<SqlValues> rows,
                      const std::string& on_conflict) {
   for (std::span<SqlValues> rest = rows; !rest.empty();) {
     const std::size_t count = std::min(rest.size(), kRowsPerStatement);
-    SqlValues values;
-    for (SqlValues& row : rest.first(count)) std::ranges::move(row, std::back_inserter(values));
-    std::string statement = insert + " VALUES ";
-    statement += Repeated("(" + Repeated("?", rest.front().size()) + ")", count);
-    Execute(statement.append(" ").append(on_conflict), values);
+    InsertSome(insert, rest.first(count), on_conflict);
     rest = rest.subspan(count);
   }
+}
+
+void Sql::InsertSome(const std::string& insert, std::span<SqlValues> rows,
+                     const std::string& on_conflict) {
+  std::string statement = insert + " VALUES ";
+  statement += Repeated("(" + Repeated("?", rows.front().size()) + ")", rows.size());
+  SqlValues values;
+  for (SqlValues& row : rows) std::ranges::move(row, std::back_inserter(values));
+  Execute(statement.append(" ").append(on_conflict), values);
 }
 
 }  // namespace firstfault

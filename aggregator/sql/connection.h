@@ -89,6 +89,13 @@ class Sql {
   // Runs "`insert` VALUES (row), ... `on_conflict`", for any number of rows with distinct keys.
   void InsertRows(const std::string& insert, std::vector<SqlValues> rows,
                   const std::string& on_conflict = "");
+
+ protected:
+  // One statement's share of the two above.
+  virtual void SelectSome(const std::string& select, std::span<const SqlValue> keys,
+                          const RowReader& read);
+  virtual void InsertSome(const std::string& insert, std::span<SqlValues> rows,
+                          const std::string& on_conflict);
 };
 
 }  // namespace firstfault

@@ -1,4 +1,3 @@
-#include <endian.h>
 #include <libpq-fe.h>
 #include <poll.h>
 
@@ -7,14 +6,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "aggregator/sql/database.h"
+#include "aggregator/sql/postgres_parameters.h"
 
 namespace firstfault {
 namespace {
-
-constexpr Oid kByteaOid = 17;
-constexpr Oid kInt8Oid = 20;
-constexpr Oid kTextOid = 25;
-constexpr int kBinary = 1;
 
 // The first half of our advisory locks' keys: "ffwr" and "ffdl".
 constexpr char kBeginWrite[] =
@@ -115,28 +110,9 @@ class Postgres final : public Sql {
 
   void Query(const std::string& statement, std::span<const SqlValue> values,
              const RowReader& read) override {
-    const std::size_t count = values.size();
-    std::vector<std::uint64_t> numbers(count);
-    std::vector<Oid> types(count, kInt8Oid);
-    std::vector<const char*> data(count);
-    std::vector<int> lengths(count, sizeof(std::uint64_t));
-    const std::vector<int> formats(count, kBinary);
-    for (std::size_t i = 0; i < count; ++i) {
-      if (const auto* number = std::get_if<std::int64_t>(&values[i])) {
-        numbers[i] = htobe64(*number);
-        data[i] = reinterpret_cast<const char*>(&numbers[i]);
-        continue;
-      }
-      const auto* blob = std::get_if<Blob>(&values[i]);
-      const std::string& bytes = blob != nullptr ? blob->bytes : std::get<std::string>(values[i]);
-      types[i] = blob != nullptr ? kByteaOid : kTextOid;
-      data[i] = bytes.data();
-      lengths[i] = static_cast<int>(bytes.size());
-    }
-    const Result result = Await(
-        PQsendQueryParams(get(), NumberPlaceholders(statement).c_str(), static_cast<int>(count),
-                          types.data(), data.data(), lengths.data(), formats.data(), kBinary));
-    for (int row = 0; row < PQntuples(result.get()); ++row) read(PostgresRow(result.get(), row));
+    PostgresParameters parameters;
+    for (const SqlValue& value : values) parameters.Add(value);
+    Run(statement, parameters, read);
   }
 
   void Write(const std::function<void()>& body) override {
@@ -190,6 +166,31 @@ class Postgres final : public Sql {
 
  private:
   PGconn* get() const { return connection_.get(); }
+
+  void SelectSome(const std::string& select, std::span<const SqlValue> keys,
+                  const RowReader& read) override {
+    PostgresParameters list;
+    list.AddArray(keys.size(), [&](std::size_t i) -> auto& { return keys[i]; });
+    Run(select + " = ANY(?)", list, read);
+  }
+
+  // One array for each column. The server takes as long to parse and plan a list of values as to
+  // insert them.
+  void InsertSome(const std::string& insert, std::span<SqlValues> rows,
+                  const std::string& on_conflict) override {
+    PostgresParameters columns;
+    std::string statement = insert + " SELECT * FROM unnest(";
+    for (std::size_t i = 0; i < rows.front().size(); ++i) {
+      columns.AddArray(rows.size(), [&](std::size_t row) -> auto& { return rows[row][i]; });
+      statement += i == 0 ? "?" : ",?";
+    }
+    Run(statement + ") " + on_conflict, columns, [](const SqlRow&) {});
+  }
+
+  void Run(const std::string& statement, const PostgresParameters& values, const RowReader& read) {
+    const Result result = Await(values.Send(get(), NumberPlaceholders(statement)));
+    for (int row = 0; row < PQntuples(result.get()); ++row) read(PostgresRow(result.get(), row));
+  }
 
   [[noreturn]] void Lose(const std::string& why) {
     lost_ = true;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <ranges>
 #include <string_view>
 #include <tuple>
 
@@ -122,6 +123,8 @@ void RelateWithinLogs(std::vector<Piece>& pieces) {
                     piece->launcher_restart);
   };
   const auto restart = [](const Piece* piece) { return piece->key->run().restart_in_log(); };
+  const auto restarted = [&](const Piece& piece) { return restart(&piece) > 0; };
+  if (std::ranges::none_of(pieces, restarted)) return;
   std::vector<Piece*> order;
   order.reserve(pieces.size());
   for (Piece& piece : pieces) order.push_back(&piece);
@@ -205,11 +208,6 @@ void Join(const Piece& piece, Attempt& attempt) {
 }
 
 std::vector<Attempt> Group(std::vector<Piece>& pieces) {
-  std::vector<Piece*> order;
-  order.reserve(pieces.size());
-  for (Piece& piece : pieces) {
-    if (piece.rest_of == nullptr) order.push_back(&piece);
-  }
   const auto key = [](const Piece* piece) {
     // With no precise time, a log's restarts pair up with the attempts by position, failed or not.
     const bool follows = piece->precise && !piece->failed;
@@ -218,14 +216,20 @@ std::vector<Attempt> Group(std::vector<Piece>& pieces) {
                       piece->time, piece->key->run().restart_in_log(),
                       std::string_view(piece->key->log()), piece->generation());
   };
-  std::ranges::sort(order, {}, key);
+  // Making each key once spares the sort a cache miss in every comparison.
+  std::vector<std::pair<decltype(key(nullptr)), Piece*>> order;
+  order.reserve(pieces.size());
+  for (Piece& piece : pieces) {
+    if (piece.rest_of == nullptr) order.emplace_back(key(&piece), &piece);
+  }
+  std::ranges::sort(order, {}, [](const auto& keyed) -> auto& { return keyed.first; });
 
   std::vector<Attempt> attempts;
   // A crash loop has thousands of attempts, so a piece is not tried against those that it cannot
   // join: those of another restart count, and the first so many, which hold its log already.
   absl::flat_hash_map<std::uint32_t, std::vector<std::size_t>> by_restart;
   absl::flat_hash_map<std::string_view, std::size_t> taken;
-  for (Piece* piece : order) {
+  for (Piece* piece : order | std::views::values) {
     const std::size_t none = attempts.size();
     std::size_t best = none;
     const auto consider = [&](std::size_t i) {
@@ -306,7 +310,9 @@ v1::Observation Outline(const v1::Observation& from) {
 std::vector<std::uint32_t> NumberAttempts(std::span<const v1::Observation> observations) {
   using PieceKey = std::tuple<std::string_view, Generation, std::int64_t, std::int64_t>;
   absl::flat_hash_map<PieceKey, std::uint32_t> index;
+  index.reserve(observations.size());
   std::vector<Piece> pieces;
+  pieces.reserve(observations.size());
   std::vector<std::uint32_t> result;
   result.reserve(observations.size());
   for (const v1::Observation& observation : observations) {

@@ -1,5 +1,6 @@
 #include "aggregator/alerts/destination.h"
 #include "base/json.h"
+#include "firstfault/v1/query.pb.h"
 
 namespace firstfault {
 namespace {
@@ -8,23 +9,30 @@ namespace {
 constexpr std::size_t kBodyBytes = 1'000'000;
 constexpr int kTooLarge = 413;
 
-std::string Body(const std::string& alerts) { return R"({"alerts":[)" + alerts + "]}"; }
+// Protobuf describes its types anew for each conversion to JSON, so one call converts them all.
+std::string Body(std::span<const StoredAlert> alerts) {
+  v1::WebhookBody body;
+  for (const StoredAlert& stored : alerts) *body.add_alerts() = stored.alert;
+  return ToJsonLine(body);
+}
 
 class Webhook final : public Destination {
  public:
   explicit Webhook(HttpPoster poster) : poster_(std::move(poster)) {}
 
   DeliveryStep Deliver(std::span<const StoredAlert> alerts, const DeliveryContext&) override {
-    std::string list = ToJsonLine(alerts.front().alert);
-    std::size_t count = 1;
-    for (; count < alerts.size(); ++count) {
-      const std::string next = "," + ToJsonLine(alerts[count].alert);
-      if (list.size() + next.size() > list_bytes_) break;
-      list += next;
+    // An alert's JSON is longer than its wire format, by a factor that only converting shows.
+    std::size_t count = 0;
+    for (std::size_t bytes = 0; count < alerts.size() && bytes <= body_bytes_; ++count)
+      bytes += alerts[count].alert.ByteSizeLong();
+    std::string body = Body(alerts.first(count));
+    while (body.size() > body_bytes_ && count > 1) {
+      count = std::max<std::size_t>(count * body_bytes_ / body.size(), 1);
+      body = Body(alerts.first(count));
     }
-    const HttpReply reply = poster_.Post(Body(list));
+    const HttpReply reply = poster_.Post(body);
     if (reply.code == kTooLarge && count > 1) {
-      list_bytes_ = list.size() / 2;
+      body_bytes_ = body.size() / 2;
       return {};
     }
     // Any other error may be a receiver that is being repaired, so nothing is dropped for it.
@@ -34,12 +42,12 @@ class Webhook final : public Destination {
   }
 
   HttpReply SendTest(const v1::Alert& alert) override {
-    return poster_.Post(Body(ToJsonLine(alert)));
+    return poster_.Post(Body({{{.alert = alert}}}));
   }
 
  private:
   HttpPoster poster_;
-  std::size_t list_bytes_ = kBodyBytes - Body("").size();
+  std::size_t body_bytes_ = kBodyBytes;
 };
 
 }  // namespace
