@@ -27,6 +27,8 @@ def main() -> None:
             tools = [throughput.CAT, throughput.RIPGREP, throughput.DECODE]
             tools += [] if "peers" in args.skip else throughput.SLOW_PEERS
             throughput.print_table(workloads, tools)
+            print()
+            throughput.print_small_logs()
             flood = next(log for log in workloads if log.name == "flood")
         if "noisy" not in args.skip:
             print()

@@ -14,6 +14,7 @@ from live import BIN, live, wait_until
 from logs import Log
 
 PEERS = Path(__file__).parent / "peers"
+SMALL_LOGS = Path(__file__).parents[1] / "logs/causes"
 CORE = max(os.sched_getaffinity(0))
 AGENT = "`firstfault-agent`"
 
@@ -145,3 +146,17 @@ def print_table(logs: list[Log], tools: list[Tool]) -> None:
             ]
         start = f"{starts[name] * 1000:.0f} ms" if name in starts else ""
         print(f"| {name} | {' | '.join(cells)} | {start} |", flush=True)
+
+
+def print_small_logs() -> None:
+    def milliseconds(*command: str) -> float:
+        start = time.perf_counter()
+        subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+        return (time.perf_counter() - start) * 1000
+
+    print("| ms from start to end | `rg -c` | `firstfault decode` |\n|---|--:|--:|")
+    for log in (SMALL_LOGS / name for name in ("healthy.log", "hang.log", "assert.log")):
+        commands = [["rg", "-c", "", str(log)], [str(BIN / "firstfault"), "decode", str(log)]]
+        turns = [[milliseconds(*command) for command in commands] for _ in range(101)]
+        cells = " | ".join(f"{statistics.median(times):.1f}" for times in zip(*turns, strict=True))
+        print(f"| `{log.name}`, {log.stat().st_size / 1000:.0f} KB | {cells} |", flush=True)
