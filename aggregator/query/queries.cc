@@ -76,7 +76,13 @@ std::vector<v1::HostSummary> ReadHosts(Sql& sql, const std::string& search, absl
   for (const AgentContact& contact : ListAgents(sql)) {
     v1::HostSummary& host = by_name[contact.host];
     host.set_host(contact.host);
-    if (host.agents_size() < kAgentsPerHost) *host.add_agents() = Summarize(contact, now);
+    auto& agents = *host.mutable_agents();
+    *agents.Add() = Summarize(contact, now);
+    if (agents.size() <= kAgentsPerHost) continue;
+    // Each `firstfault run` leaves a closed agent, and those must not hide a silent one.
+    const auto closed = std::ranges::find(agents.rbegin(), agents.rend(), v1::AGENT_STATE_CLOSED,
+                                          &v1::AgentSummary::state);
+    agents.erase(std::prev(closed == agents.rend() ? agents.end() : closed.base()));
   }
 
   const std::string wanted = absl::AsciiStrToLower(search);

@@ -84,6 +84,7 @@ def test_any_job_id_works_everywhere(cluster, job):
 def test_lists_match_over_grpc_and_http_and_say_when_they_are_cut(cluster):
     aggregator = cluster.aggregator()
     send(aggregator, failure("a", 0, labels={"user": "u1042"}), failure("b", 0, line=9))
+    wait_for(lambda: all("cause" in job for job in api(aggregator, "jobs")["jobs"]))
 
     for name in ("jobs", "sites", "hosts"):
         assert listed(aggregator, name) == api(aggregator, name)
@@ -101,6 +102,24 @@ def test_a_hosts_finished_runs_are_one_row(cluster):
 
     assert len(api(aggregator, "hosts")["hosts"][0]["agents"]) == 3
     assert aggregator.cli("hosts").stdout.count("stopped") == 1
+
+
+def test_finished_runs_do_not_crowd_a_running_agent_out_of_its_host(cluster):
+    aggregator = cluster.aggregator()
+    with Sender(aggregator, "watcher") as sender:
+        sender.send()
+    aggregator.kill()
+    with closing(sqlite3.connect(aggregator.db)) as db, db:
+        for number in range(12):
+            db.execute(
+                "INSERT INTO agents SELECT ?, host, version, last_heard + 9000000, 1, '' "
+                "FROM agents WHERE closed = 0",
+                [f"run{number}"],
+            )
+    aggregator.start()
+
+    (host,) = api(aggregator, "hosts")["hosts"]
+    assert [agent["id"][:3] for agent in host["agents"]] == ["run"] * 9 + ["wat"]
 
 
 def test_a_silent_agent_shows_in_coverage_hosts_and_metrics(cluster):
