@@ -12,6 +12,7 @@ from collections import Counter
 from contextlib import closing, suppress
 from types import SimpleNamespace
 
+import pytest
 from file_server import HAS_FILE_SERVER, FileServer
 from harness import ROOT, append, assert_line, wait_for
 from services import Proxy
@@ -41,8 +42,9 @@ class ModelLog:
 
 
 class Faults:
-    def __init__(self, cluster, seed):
+    def __init__(self, cluster, seed, steady_clock):
         self.cluster = cluster
+        self.steady_clock = steady_clock
         self.chance = random.Random(seed)
         self.rotations = 0
         self.logs = [ModelLog(cluster.logs / f"job/rank{rank}.log", rank) for rank in range(3)]
@@ -192,7 +194,8 @@ class Faults:
         faults = [self.pause_in_mid_line, self.nuls_that_become_data, self.new_run]
         faults += [self.logrotate] * 4 + [self.kill_agent] * 2
         faults += [self.kill_aggregator, self.webhook_down, self.full_disk, self.damage_state]
-        faults += [self.hang_mount, self.black_hole, self.step_clock]
+        faults += [self.hang_mount, self.black_hole]
+        faults += [] if self.steady_clock else [self.step_clock]
         fault, log = self.chance.choice(faults), self.chance.choice(self.logs[:3])
         print(fault.__name__, log.rank)
         fault(log)
@@ -201,8 +204,9 @@ class Faults:
             self.heal()
 
 
-def test_nothing_is_lost_and_nothing_is_doubled(cluster):
-    faults = Faults(cluster, int(os.environ.get("SEED", "1")))
+@pytest.mark.parametrize("steady_clock", [False, True])
+def test_nothing_is_lost_and_nothing_is_doubled(cluster, steady_clock):
+    faults = Faults(cluster, int(os.environ.get("SEED", "1")), steady_clock)
     wait_for(lambda: (faults.agent.state / "state").exists() or faults.work(faults.logs[0]))
     with closing(faults.network):
         for _ in range(int(os.environ.get("FAULTS", "80"))):
@@ -213,5 +217,6 @@ def test_nothing_is_lost_and_nothing_is_doubled(cluster):
     alerts = cluster.wait_for_alerts(len(faults.expected()))
     assert Counter(alert["rank"] for alert in alerts) == Counter(r for r, _, _ in faults.expected())
     # Each run is an attempt of its own. A step of the clock may put them out of order.
-    by_run = faults.aggregator.job("job")["asserts"]
-    assert len({(found["rank"], found["attempt"]) for found in by_run}) == len(by_run)
+    by_run = sorted(faults.aggregator.job("job")["asserts"], key=lambda found: found["line"])
+    attempts = [(found["rank"], found["attempt"]) for found in by_run]
+    assert (attempts if steady_clock else sorted(attempts)) == sorted(set(attempts))
