@@ -85,7 +85,7 @@ std::span<const EvidenceRow> CollectiveRows() {
      R"((?P<what>UCX  ERROR .*(?:[Tt]ime(?:d )?out|unreachable|reset by|[Ee]rror during|failed).*|NET/OFI Request .* completed with error.*|)"
      R"(NET/IB ?: Got completion from peer.*|[OP]RTE has lost communication.*))",
      "saw the network fail: {$what}", "ucp_worker.c:1783 UCX  ERROR   ep 0x7f: error 'Endpoint timeout' on tcp/eth0", {.severity = Evidence::LOGGED}},
-    {"communicator", Evidence::ROLE_UNSPECIFIED, Cause::KIND_UNSPECIFIED, {" - Init COMPLETE"}, R"(NCCL INFO .* nranks (?P<world_size>\d+) )",
+    {"communicator", Evidence::ROLE_UNSPECIFIED, Cause::KIND_UNSPECIFIED, {" - Init COMPLETE"}, R"( rank \d+ nranks (?P<world_size>\d+) )",
      "", "NCCL INFO comm 0x55 rank 0 nranks 8 cudaDev 0 busId 1a000 - Init COMPLETE"},
   };
   // clang-format on

@@ -27,7 +27,7 @@ bool MayChangeWhenCleaned(std::string_view raw) {
 bool StartsPlainly(std::string_view rest) {
   static constexpr auto kSpecial = [] {
     std::array<bool, 256> special{};
-    for (const char c : {'\x1b', '\0', '\xC2', '\\', '\n', '\r', '['})
+    for (const char c : {'\x1b', '\0', '\xC2', '\\', '\n', '\r'})
       special[static_cast<unsigned char>(c)] = true;
     return special;
   }();
@@ -36,7 +36,7 @@ bool StartsPlainly(std::string_view rest) {
 #pragma GCC unroll 10
   for (std::size_t i = 0; i < kBytesAfterRank; ++i)
     special |= kSpecial[static_cast<unsigned char>(rest[i])];
-  return !special;
+  return !special && !Contains(rest.substr(0, kBytesAfterRank), " [re");
 }
 
 // Where the seconds of the first "HH:MM:SS" start, or npos.

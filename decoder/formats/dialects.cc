@@ -90,7 +90,7 @@ constexpr DialectRow kDialects[] = {
      kFileFirst | kHasTwin},
     // a.cu:7: ERROR: CUDA kernel f has no device code compatible with CUDA arch 520. ...
     {"llama.cpp",
-     {" has no device code"},
+     {"has no device code"},
      R"((?P<file>\S+):(?P<line>\d+): ERROR: )"
      R"((?P<message>\w+ kernel (?P<function>\S+) has no device code.*))",
      kFileFirst},
@@ -213,6 +213,7 @@ absl::StatusOr<Dialects> Dialects::Create(const std::vector<std::string>& custom
     }
     dialects.dialects_.push_back({row.name, std::move(literals), Pattern(row.pattern), row.traits});
   }
+  dialects.filter_ = std::make_shared<Prefilter>(dialects.literals());
   return dialects;
 }
 
@@ -237,6 +238,9 @@ std::optional<Dialects::Candidate> Dialects::FindFirst(std::string_view text) co
 
 ParsedAsserts Dialects::Parse(std::string_view text) const {
   ParsedAsserts parsed;
+  parsed.rest = text;
+  // A torn line has one of the literals too.
+  if (filter_->Find(text, 0).literal == nullptr) return parsed;
   // Records that lost their newlines share a line. Trying one dialect after another on all that is
   // left of it would take quadratic time, so the rest of such a line keeps to its first dialect.
   std::optional<Candidate> next = FindFirst(text);

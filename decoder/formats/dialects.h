@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -57,6 +58,7 @@ class Dialects {
   std::optional<Candidate> FindFirst(std::string_view text) const;
 
   std::vector<Dialect> dialects_;
+  std::shared_ptr<const Prefilter> filter_;
 };
 
 }  // namespace firstfault
