@@ -44,7 +44,8 @@ std::optional<ContainerRecord> OpenEnvelope(std::string_view line) {
 }
 
 std::vector<Literal> EnvelopeLiterals() {
-  return {{"stdout P "}, {"stderr P "}, {.text = R"(","stream":"std)", .unless_after = R"(\n)"}};
+  // The search goes by a literal's first bytes, and every CRI record has "stdout" or "stderr".
+  return {{"out P "}, {"err P "}, {.text = R"(","stream":"std)", .unless_after = R"(\n)"}};
 }
 
 }  // namespace firstfault
