@@ -42,7 +42,8 @@ class Webhook final : public Destination {
   }
 
   HttpReply SendTest(const v1::Alert& alert) override {
-    return poster_.Post(Body({{{.alert = alert}}}));
+    const StoredAlert stored{.alert = alert};
+    return poster_.Post(Body({&stored, 1}));
   }
 
  private:
