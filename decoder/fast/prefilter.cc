@@ -28,7 +28,7 @@ constexpr std::size_t kBlock = 64;
 constexpr std::size_t kReach = kBlock + kWindow;
 using Bytes = hn::CappedTag<std::uint8_t, kBlock>;
 
-HWY_INLINE auto VectorAt(const char* at) {
+HWY_INLINE auto LanesAt(const char* at) {
   return hn::LoadU(Bytes(), reinterpret_cast<const std::uint8_t*>(at));
 }
 
@@ -39,7 +39,7 @@ HWY_INLINE std::uint64_t Places(const char* block, std::uint8_t byte) {
 #pragma GCC unroll 4
   for (std::size_t lane = 0; lane < kBlock; lane += hn::Lanes(d)) {
     std::uint64_t bits = 0;
-    hn::StoreMaskBits(d, hn::Eq(VectorAt(block + lane), hn::Set(d, byte)),
+    hn::StoreMaskBits(d, hn::Eq(LanesAt(block + lane), hn::Set(d, byte)),
                       reinterpret_cast<std::uint8_t*>(&bits));
     places |= bits << lane;
   }
@@ -78,13 +78,13 @@ HWY_NOINLINE void Sift(const Prefilter& filter, const char* text, std::size_t si
   const auto t0 = table(0), t1 = table(1), t2 = table(2);
   const auto t3 = table(3), t4 = table(4), t5 = table(5);
   const auto allowed = [&](auto buckets, const char* at) HWY_ATTR {
-    return hn::TableLookupBytes(buckets, hn::And(VectorAt(at), hn::Set(d, 15)));
+    return hn::TableLookupBytes(buckets, hn::And(LanesAt(at), hn::Set(d, 15)));
   };
   // For a literal's first four bytes. Any byte may follow those, since a short one ends there.
   const auto allowed_ascii = [&](auto buckets, const char* at) HWY_ATTR {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3
     // x86's shuffle uses the low four bits by itself, and gives 0 for a byte that is not ASCII.
-    return hn::TableLookupBytesOr0(buckets, VectorAt(at));
+    return hn::TableLookupBytesOr0(buckets, LanesAt(at));
 #else
     return allowed(buckets, at);
 #endif
@@ -102,7 +102,7 @@ HWY_NOINLINE void Sift(const Prefilter& filter, const char* text, std::size_t si
       const auto front = hn::And(hn::And(allowed_ascii(t0, at), allowed_ascii(t1, at + 1)),
                                  hn::And(allowed_ascii(t2, at + 2), allowed_ascii(t3, at + 3)));
       const auto buckets = hn::And(front, hn::And(allowed(t4, at + 4), allowed(t5, at + 5)));
-      newlines = hn::Sub(newlines, hn::VecFromMask(d, hn::Eq(VectorAt(at), hn::Set(d, '\n'))));
+      newlines = hn::Sub(newlines, hn::VecFromMask(d, hn::Eq(LanesAt(at), hn::Set(d, '\n'))));
       any_short = hn::Or(any_short, buckets);
       hn::Store(buckets, d, &suspects.buckets[offset + lane]);
     }
