@@ -343,8 +343,10 @@ def test_real_output(case):
         assert cause is None or cause["ranks"] == wanted.get("ranks", cause["ranks"])
     for key in {"failed_ranks", "victim_ranks"} & expected.keys():
         assert report[key] == expected[key]
-    for text in expected.get("shows", []):
-        assert text in run("firstfault", "decode", log).stdout
+    if "shows" in expected:
+        shown = run("firstfault", "decode", log).stdout
+        for text in expected["shows"]:
+            assert text in shown
     if case.stem.startswith("torch-"):
         assert report["asserts"][0]["meaning"]
 
