@@ -250,7 +250,7 @@ def test_an_unreadable_log_is_one_warning_and_a_gap(node, make):
     node.start()
     node.job("train")
 
-    (gap,) = node.aggregator.job("train")["coverage"]["gaps"]
+    (gap,) = wait_for(lambda: node.aggregator.job("train")["coverage"]["gaps"])
     assert gap["path"] == str(node.kernel_log)
     append(node.log("train"), LAUNCH_FAILURE)
     node.wait_for_cause("train", "GPU_FAULT")
