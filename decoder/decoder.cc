@@ -74,7 +74,7 @@ void Decoder::StartFile(const std::string& file) {
 }
 
 void Decoder::EndWholeAssertLine() {
-  if (!unfinished_.empty() && Clone()->interpreter_.Read(unfinished_).plain) FeedSlice("\n");
+  if (!unfinished_.empty() && Clone()->interpreter_.Read(unfinished_).plain) FeedLines("\n");
 }
 
 std::unique_ptr<Decoder> Decoder::HandOver(const std::string& file) {
@@ -98,20 +98,18 @@ void Decoder::Feed(std::string_view bytes, const Arrival& arrival) {
   cursor_.arrival = arrival;
   noted_in_epoch_.reset();
   arrived_ = ledger_.WhenIs({});
-  // So a line that is too long never lies within one slice, however the input is cut.
-  for (std::size_t at = 0; at < bytes.size(); at += limits::kLineBytes) {
-    FeedSlice(bytes.substr(at, limits::kLineBytes));
-  }
+  FeedLines(bytes);
 }
 
-void Decoder::FeedSlice(std::string_view bytes) {
+void Decoder::FeedLines(std::string_view bytes) {
   while (!bytes.empty()) {
-    if (unfinished_.empty()) {
-      const std::size_t whole = LineStart(bytes, 0, bytes.size());
-      Scan(bytes.substr(0, whole));
-      bytes.remove_prefix(whole);
-    }
+    // So a line that is too long is never scanned whole, however the input is cut.
     const std::string_view room = bytes.substr(0, limits::kLineBytes - unfinished_.size());
+    if (const std::size_t whole = unfinished_.empty() ? LineStart(room, 0, room.size()) : 0) {
+      Scan(room.substr(0, whole));
+      bytes.remove_prefix(whole);
+      continue;
+    }
     const std::size_t newline = room.find('\n');
     const std::string_view taken = newline == kNowhere ? room : room.substr(0, newline + 1);
     unfinished_ += taken;
@@ -119,13 +117,15 @@ void Decoder::FeedSlice(std::string_view bytes) {
     if (newline != kNowhere) {
       const std::uint64_t end = offset_ + unfinished_.size();
       Scan(unfinished_.insert(0, std::exchange(long_line_prefix_, {})));
+      history_.Own();
       offset_ = end;
       unfinished_.clear();
-      if (unfinished_.capacity() > 4096) unfinished_.shrink_to_fit();
     } else if (unfinished_.size() == limits::kLineBytes) {
       CutLongLine();
     }
   }
+  history_.Own();
+  if (unfinished_.capacity() > 4096 && unfinished_.size() < 4096) unfinished_.shrink_to_fit();
 }
 
 // Decodes the first part of a line that is too long to hold, cutting where no record can be.
@@ -149,6 +149,7 @@ void Decoder::CutLongLine() {
   }
   const std::uint64_t end = offset_ + cut;
   Scan(piece);
+  history_.Own();
   --cursor_.line;
   offset_ = end;
   unfinished_.erase(0, cut);
@@ -158,14 +159,15 @@ void Decoder::Finish() {
   noted_in_epoch_.reset();
   if (!unfinished_.empty()) {
     const std::uint64_t end = offset_ + unfinished_.size();
-    const std::string line = std::exchange(long_line_prefix_, {}) + std::exchange(unfinished_, {});
+    std::string line = std::exchange(long_line_prefix_, {}) + std::exchange(unfinished_, {});
     ++cursor_.line;
     cursor_.start = offset_;
     // One short of the finished line's, so that its snapshots win.
     cursor_.end = offset_ = end;
     const bool wanted =
         interpreter_.attentive() || interpreter_.filter().Find(line, 0).literal != nullptr;
-    if (!wanted || !interpreter_.Read(line).assert_line) history_.Append(line + '\n');
+    if (!wanted || !interpreter_.Read(line).assert_line) history_.Append(line += '\n');
+    history_.Own();
   }
   cursor_.end = offset_;
   interpreter_.Finish();
@@ -232,7 +234,10 @@ std::size_t Decoder::CountRepeats(std::string_view text, std::size_t at) {
         may_go_on && run.Match(*last_template_, rest) ? last_template_ : templates_.Find(rest, run);
     if (form == nullptr || !Repeat(*form, run, at)) break;
     last_template_ = form;
-    if (run.spacer_lines > 0) history_.Append({run.spacers.data(), run.spacer_bytes});
+    if (run.spacer_lines > 0) {
+      history_.Append({run.spacers.data(), run.spacer_bytes});
+      history_.Own();
+    }
     cursor_.line += run.lines + run.spacer_lines;
     at += run.bytes;
   }

@@ -86,7 +86,7 @@ class Decoder {
   v1::DecoderState Save() const;
 
  private:
-  void FeedSlice(std::string_view bytes);
+  void FeedLines(std::string_view bytes);
   void CutLongLine();
   void Scan(std::string_view text);
   void ScanPlainly(std::string_view text);

@@ -9,6 +9,14 @@
 #include "decoder/read/interpreter.h"
 
 namespace firstfault {
+namespace {
+
+// Four bytes that short literals share, or that are rarer in public logs than their first four.
+// They affect only speed.
+constexpr std::string_view kAnchors[] = {"rror", "RROR", "sser", "ille", "ut P", "eepE",
+                                         "at()", "ELLE", "lure", "(PCI", "gnal"};
+
+}  // namespace
 
 bool Grammar::MayHoldEvidence(std::string_view text) const {
   return prefilter.Find(text, 0, [](std::size_t) { return true; }).literal != nullptr;
@@ -44,7 +52,7 @@ absl::StatusOr<std::shared_ptr<const Grammar>> Grammar::Create(const GrammarOpti
   std::ranges::sort(literals, {}, key);
   literals.erase(std::ranges::unique(literals, {}, key).begin(), literals.end());
   return std::shared_ptr<const Grammar>(new Grammar{*std::move(dialects), *std::move(prefixes),
-                                                    Prefilter(std::move(literals)),
+                                                    Prefilter(std::move(literals), kAnchors),
                                                     !options.no_context});
 }
 

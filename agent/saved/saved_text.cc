@@ -11,6 +11,7 @@
 
 #include "agent/follow/open_file.h"
 #include "agent/read/read_buffer.h"
+#include "agent/saved/mapped_text.h"
 
 namespace firstfault {
 namespace {
@@ -51,6 +52,10 @@ absl::Status ReadSavedText(
         gzdirect(file.get()) != 0 ? stored + size : std::max(gzoffset(file.get()), stored);
     if (!(wide ? take(FromUtf16(bytes), reached - stored) : take(bytes, reached - stored))) break;
     stored = reached;
+    if (first && !wide && gzdirect(file.get()) != 0 && path != "-" &&
+        WorthMapping(path, descriptor))
+      return TakeMapped(descriptor, stored,
+                        [&](std::string_view text) { return take(text, text.size()); });
   }
   int error = Z_OK;
   gzerror(file.get(), &error);

@@ -26,6 +26,7 @@ constexpr std::size_t kWindow = Prefilter::kWindow;
 constexpr std::size_t kBlock = 64;
 // Testing a block reads this far from its start.
 constexpr std::size_t kReach = kBlock + kWindow;
+constexpr std::size_t kReadAhead = 1024;
 using Bytes = hn::CappedTag<std::uint8_t, kBlock>;
 
 HWY_INLINE auto LanesAt(const char* at) {
@@ -58,19 +59,20 @@ HWY_INLINE std::uint64_t LongStarts(const Prefilter& filter, const char* block) 
 
 // The blocks of a stretch of text that may hold a literal's start.
 struct Suspects {
-  static constexpr std::size_t kMostBlocks = 32;
+  static constexpr std::size_t kMostBlocks = 63;
 
   // For each byte of the stretch, the buckets that let it through.
   alignas(kBlock) std::array<std::uint8_t, kMostBlocks * kBlock> buckets;
   // For each block.
   std::array<std::uint8_t, kMostBlocks> may_be_long;
   // A bit for each suspect block.
-  std::uint32_t blocks;
+  std::uint64_t blocks;
   std::size_t newlines;
 };
 
 // No branch here depends on the text: on a log with a rank's tag in every line, each would be
 // mispredicted.
+template <bool kAnchored>
 HWY_NOINLINE void Sift(const Prefilter& filter, const char* text, std::size_t size,
                        Suspects& suspects) {
   const Bytes d;
@@ -92,16 +94,18 @@ HWY_NOINLINE void Sift(const Prefilter& filter, const char* text, std::size_t si
 
   static_assert(Suspects::kMostBlocks * kBlock / 16 < 256, "a lane's count fits in its byte");
   auto newlines = hn::Zero(d);
-  std::uint32_t blocks = 0;
+  std::uint64_t blocks = 0;
   for (std::size_t offset = 0; offset < size; offset += kBlock) {
     const char* block = text + offset;
+    // A mapped file comes from memory, and the processor's own prefetching stops at each page.
+    __builtin_prefetch(block + kReadAhead);
     auto any_short = hn::Zero(d);
 #pragma GCC unroll 4
     for (std::size_t lane = 0; lane < kBlock; lane += hn::Lanes(d)) {
       const char* at = block + lane;
-      const auto front = hn::And(hn::And(allowed_ascii(t0, at), allowed_ascii(t1, at + 1)),
-                                 hn::And(allowed_ascii(t2, at + 2), allowed_ascii(t3, at + 3)));
-      const auto buckets = hn::And(front, hn::And(allowed(t4, at + 4), allowed(t5, at + 5)));
+      auto buckets = hn::And(hn::And(allowed_ascii(t0, at), allowed_ascii(t1, at + 1)),
+                             hn::And(allowed_ascii(t2, at + 2), allowed_ascii(t3, at + 3)));
+      if (!kAnchored) buckets = hn::And(buckets, hn::And(allowed(t4, at + 4), allowed(t5, at + 5)));
       newlines = hn::Sub(newlines, hn::VecFromMask(d, hn::Eq(LanesAt(at), hn::Set(d, '\n'))));
       any_short = hn::Or(any_short, buckets);
       hn::Store(buckets, d, &suspects.buckets[offset + lane]);
@@ -112,11 +116,30 @@ HWY_NOINLINE void Sift(const Prefilter& filter, const char* text, std::size_t si
       any_long |= filter.LongStarts(block + lane + kWindow - 1);
     suspects.may_be_long[offset / kBlock] = any_long;
     const bool some_short = !hn::AllTrue(d, hn::Eq(any_short, hn::Zero(d)));
-    blocks |= std::uint32_t{(any_long | some_short) != 0} << offset / kBlock;
+    blocks = blocks >> 1 | std::uint64_t{(any_long | some_short) != 0} << 63;
   }
-  suspects.blocks = blocks;
+  suspects.blocks = blocks >> (64 - (size + kBlock - 1) / kBlock);
   const hn::Repartition<std::uint64_t, Bytes> sums;
   suspects.newlines = hn::GetLane(hn::SumOfLanes(sums, hn::SumsOf8(newlines)));
+}
+
+// Lists the offsets at which a literal may be, and returns how many there are. Few are, and which
+// ones is too hard to predict for a branch.
+HWY_NOINLINE std::size_t Shortlist(const Prefilter& filter, const char* text,
+                                   const Suspects& suspects, std::uint16_t* offsets) {
+  std::size_t count = 0;
+  for (std::uint64_t blocks = suspects.blocks; blocks != 0; blocks &= blocks - 1) {
+    const std::size_t i = std::countr_zero(blocks);
+    const std::size_t block = i * kBlock;
+    std::uint64_t starts = ~Places(reinterpret_cast<const char*>(&suspects.buckets[block]), 0);
+    if (suspects.may_be_long[i] != 0) starts |= LongStarts(filter, text + block);
+    for (; starts != 0; starts &= starts - 1) {
+      const std::size_t offset = block + std::countr_zero(starts);
+      offsets[count] = offset;
+      count += filter.MayStartWith(text + offset) ? 1 : 0;
+    }
+  }
+  return count;
 }
 
 HWY_INLINE std::size_t NewlinesBefore(const char* text, std::size_t end) {
@@ -135,34 +158,30 @@ void Search(const Prefilter& filter, std::string_view text, Prefilter::PassesRan
   hit = filter.FindByBytes(text, hit.position, passes);
 #else
   Suspects suspects;
-  std::array<char, 2 * kBlock + kWindow> last;
+  constexpr std::size_t kFirstStretch = 4 * kBlock;
+  std::array<char, kFirstStretch + kReach> last;
+  std::array<std::uint16_t, Suspects::kMostBlocks * kBlock> offsets;
+  const std::size_t from = hit.position;
   // A hit wastes the rest of its stretch, so the stretches grow only while none comes.
-  for (std::size_t most = 2 * kBlock; hit.position < text.size();
+  for (std::size_t most = kFirstStretch; hit.position < text.size();
        most = std::min(2 * most, suspects.buckets.size())) {
     const char* stretch = text.data() + hit.position;
     std::size_t size = text.size() - hit.position;
-    if (size >= kReach) {
+    if (size > kFirstStretch) {
       size = std::min(most, (size - kWindow) / kBlock * kBlock);
     } else {
       // The last blocks would reach past the text, so they are read from a copy.
-      last.fill(0);
       stretch = static_cast<const char*>(std::memcpy(last.data(), stretch, size));
+      std::memset(&last[size], 0, kReach);
     }
-    Sift(filter, stretch, size, suspects);
-    for (; suspects.blocks != 0; suspects.blocks &= suspects.blocks - 1) {
-      const std::size_t i = std::countr_zero(suspects.blocks);
-      const std::size_t block = i * kBlock;
-      std::uint64_t starts = ~Places(reinterpret_cast<const char*>(&suspects.buckets[block]), 0);
-      if (suspects.may_be_long[i] != 0) starts |= LongStarts(filter, stretch + block);
-      for (; starts != 0; starts &= starts - 1) {
-        const std::size_t offset = block + std::countr_zero(starts);
-        if (!filter.MayStartWith(stretch + offset)) continue;
-        const std::size_t position = hit.position + offset;
-        const Literal* literal = filter.LiteralAt(text, position, stretch + offset);
-        if (literal != nullptr && !(literal->only_names_rank && passes(position))) {
-          hit = {position, hit.newlines + NewlinesBefore(stretch, offset), literal};
-          return;
-        }
+    (filter.anchored() ? Sift<true> : Sift<false>)(filter, stretch, size, suspects);
+    const std::size_t count = Shortlist(filter, stretch, suspects, offsets.data());
+    for (const std::size_t offset : std::span(offsets).first(count)) {
+      std::size_t position = hit.position + offset;
+      const Literal* literal = filter.LiteralAt(text, from, position, stretch + offset);
+      if (literal != nullptr && !(literal->only_names_rank && passes(position))) {
+        hit = {position, hit.newlines + NewlinesBefore(stretch, offset), literal};
+        return;
       }
     }
     hit.position += size;
@@ -182,7 +201,7 @@ namespace {
 // For each position, a bit for each value of the low four bits that is allowed there.
 using Nibbles = std::array<std::uint16_t, Prefilter::kPositions>;
 
-Nibbles With(Nibbles nibbles, const std::string& text) {
+Nibbles With(Nibbles nibbles, std::string_view text) {
   for (std::size_t i = 0; i < nibbles.size(); ++i) {
     nibbles[i] |= i < text.size() ? 1 << (text[i] & 15) : 0xffff;
   }
@@ -196,26 +215,34 @@ double Looseness(const Nibbles& nibbles) {
   return product;
 }
 
-bool IsAt(const Literal& literal, std::string_view text, std::size_t position) {
-  const std::string_view rest = text.substr(position, literal.text.size());
-  const bool same = literal.ignore_case
-                        ? rest.size() == literal.text.size() &&
-                              strncasecmp(rest.data(), literal.text.data(), rest.size()) == 0
-                        : rest == literal.text;
-  return same && (literal.unless_after.empty() ||
-                  !text.substr(0, position).ends_with(literal.unless_after));
+std::size_t AnchorOf(const Literal& literal, std::span<const std::string_view> anchors) {
+  if (literal.text.size() >= Prefilter::kLongBytes || literal.only_names_rank) return 0;
+  for (const std::string_view anchor : anchors) {
+    if (const std::size_t at = literal.text.find(anchor); at != std::string::npos) return at;
+  }
+  return 0;
 }
 
 }  // namespace
 
-Prefilter::Prefilter(std::vector<Literal> literals) : literals_(std::move(literals)) {
+bool Literal::IsAt(std::string_view line, std::size_t position) const {
+  const std::string_view rest = line.substr(position, text.size());
+  const bool same = ignore_case ? rest.size() == text.size() &&
+                                      strncasecmp(rest.data(), text.data(), rest.size()) == 0
+                                : rest == text;
+  return same && (unless_after.empty() || !line.substr(0, position).ends_with(unless_after));
+}
+
+Prefilter::Prefilter(std::vector<Literal> literals, std::span<const std::string_view> anchors)
+    : literals_(std::move(literals)), anchored_(!anchors.empty()) {
   // A short literal loosens its bucket most, so those choose first.
   std::ranges::stable_sort(
       literals_, {}, [](const Literal& literal) { return std::min(literal.text.size(), kWindow); });
   std::array<Nibbles, 8> nibbles{};
   for (std::uint32_t i = 0; i < literals_.size(); ++i) {
-    const std::string& text = literals_[i].text;
     Head& head = heads_.emplace_back();
+    head.anchor = AnchorOf(literals_[i], anchors);
+    std::string_view text = std::string_view(literals_[i].text).substr(head.anchor);
     if (text.size() < sizeof(std::uint32_t)) {
       has_tiny_ = true;
       continue;
@@ -223,14 +250,15 @@ Prefilter::Prefilter(std::vector<Literal> literals) : literals_(std::move(litera
     const std::size_t known = std::min(text.size(), kWindow);
     std::memcpy(&head.bytes, text.data(), known);
     std::memset(&head.mask, literals_[i].ignore_case ? 0xdf : 0xff, known);
-    head.decides =
-        text.size() == known && !literals_[i].ignore_case && literals_[i].unless_after.empty();
+    head.decides = literals_[i].text.size() == known && !literals_[i].ignore_case &&
+                   literals_[i].unless_after.empty();
     head.next = std::exchange(starts_[SlotOf(text.data())], i + 1);
     if (text.size() >= kLongBytes && !literals_[i].ignore_case) {
       for (std::size_t skipped = 0; skipped < kWindow; ++skipped)
         words_[WordSlotOf(&text[skipped])] |= 0x80 >> skipped;
       continue;
     }
+    if (anchored_) text = text.substr(0, kAnchorBytes);
     const auto best = std::ranges::min_element(nibbles, {}, [&](const Nibbles& bucket) {
       return Looseness(With(bucket, text)) - Looseness(bucket);
     });
@@ -245,37 +273,20 @@ Prefilter::Prefilter(std::vector<Literal> literals) : literals_(std::move(litera
   }
 }
 
-const Literal* Prefilter::LiteralAt(std::string_view text, std::size_t position,
-                                    const char* bytes) const {
-  std::uint64_t word = 0;
-  std::memcpy(&word, bytes, sizeof word);
-  const Literal* found = nullptr;
-  for (std::uint32_t i = starts_[SlotOf(bytes)]; i != 0; i = heads_[i].next) {
-    const Head& head = heads_[i];
-    const Literal& literal = literals_[i - 1];
-    if (((word ^ head.bytes) & head.mask) != 0 || position + literal.text.size() > text.size())
-      continue;
-    if (!head.decides && !IsAt(literal, text, position)) continue;
-    if (!literal.only_names_rank) return &literal;
-    found = &literal;
-  }
-  return found;
-}
-
 Prefilter::Hit Prefilter::FindByBytes(std::string_view text, std::size_t from,
                                       PassesRank passes) const {
   Hit hit{from, 0, nullptr};
   for (; hit.position < text.size(); hit.newlines += text[hit.position++] == '\n' ? 1 : 0) {
     // The tiny literals come first.
     for (std::size_t i = 0; i < literals_.size() && heads_[i + 1].mask == 0; ++i) {
-      if (IsAt(literals_[i], text, hit.position))
-        return {hit.position, hit.newlines, &literals_[i]};
+      if (literals_[i].IsAt(text, hit.position)) return {hit.position, hit.newlines, &literals_[i]};
     }
     std::array<char, kWindow> bytes{};
     text.copy(bytes.data(), bytes.size(), hit.position);
-    const Literal* literal = LiteralAt(text, hit.position, bytes.data());
-    if (literal != nullptr && !(literal->only_names_rank && passes(hit.position)))
-      return {hit.position, hit.newlines, literal};
+    std::size_t start = hit.position;
+    const Literal* literal = LiteralAt(text, from, start, bytes.data());
+    if (literal != nullptr && !(literal->only_names_rank && passes(start)))
+      return {start, hit.newlines, literal};
   }
   return hit;
 }
@@ -291,7 +302,7 @@ bool Prefilter::InPlainly(std::string_view line) const {
   return std::ranges::any_of(literals_, [&](const Literal& literal) {
     const std::string_view start = literal.ignore_case ? std::string_view() : literal.text;
     for (std::size_t at = line.find(start); at < line.size(); at = line.find(start, at + 1)) {
-      if (IsAt(literal, line, at)) return true;
+      if (literal.IsAt(line, at)) return true;
     }
     return false;
   });

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +21,8 @@ struct Literal {
   std::string unless_after;
   // It is no sign of a failure, and yields to any other literal that starts where it does.
   bool only_names_rank = false;
+
+  bool IsAt(std::string_view line, std::size_t position) const;
 };
 
 // Searches for many literals at once, and counts the lines that it passes.
@@ -28,11 +31,15 @@ struct Literal {
 // allow a byte's low four bits there, so one shuffle tests a vector of bytes at one position. That
 // lets too much through beyond some thirty literals. But a long literal covers one whole word of
 // eight bytes wherever it lies, so for those it is enough to look up each word of the text.
+//
+// Four positions are a quarter faster, and enough if the short literals have few anchors between
+// them: four bytes, such as "rror", by which the search finds each literal that holds them.
 class Prefilter {
  public:
   static constexpr std::size_t kWindow = 8;
   static constexpr std::size_t kLongBytes = 2 * kWindow - 1;
   static constexpr std::size_t kPositions = 6;
+  static constexpr std::size_t kAnchorBytes = 4;
   using Tables = std::array<std::array<std::uint8_t, 16>, kPositions>;
 
   struct Hit {
@@ -41,8 +48,9 @@ class Prefilter {
     const Literal* literal;
   };
 
-  // An empty literal is in every line.
-  explicit Prefilter(std::vector<Literal> literals);
+  // An empty literal is in every line. With `anchors`, literals that overlap may be found out of
+  // order.
+  explicit Prefilter(std::vector<Literal> literals, std::span<const std::string_view> anchors = {});
 
   // Whether to pass over a literal that only names a rank, at this position. Some logs have one on
   // every line, and the search would be slow if it started again for each.
@@ -59,13 +67,33 @@ class Prefilter {
 
   const std::vector<Literal>& literals() const { return literals_; }
   const Tables& tables() const { return tables_; }
+  bool anchored() const { return anchored_; }
   // Where a long literal may start, given eight bytes of it: the highest bit for their first byte,
   // the next for the byte before, and so on.
   std::uint8_t LongStarts(const char* bytes) const { return words_[WordSlotOf(bytes)]; }
   // A quick test of four whole bytes, which turns away most of what the tables let through.
   bool MayStartWith(const char* bytes) const { return starts_[SlotOf(bytes)] != 0; }
-  // `bytes` are the eight at `position`, with any padding past the text's end.
-  const Literal* LiteralAt(std::string_view text, std::size_t position, const char* bytes) const;
+  // The literal whose anchor is at `position`, which becomes its start. `bytes` are the eight
+  // there, with any padding past the text's end.
+  const Literal* LiteralAt(std::string_view text, std::size_t from, std::size_t& position,
+                           const char* bytes) const {
+    std::uint64_t word = 0;
+    std::memcpy(&word, bytes, sizeof word);
+    const Literal* found = nullptr;
+    for (std::uint32_t i = starts_[SlotOf(bytes)]; i != 0; i = heads_[i].next) {
+      const Head& head = heads_[i];
+      if (((word ^ head.bytes) & head.mask) != 0 || position < from + head.anchor) continue;
+      const Literal& literal = literals_[i - 1];
+      const std::size_t start = position - head.anchor;
+      if (start + literal.text.size() > text.size()) continue;
+      if (!head.decides && !literal.IsAt(text, start)) continue;
+      found = &literal;
+      if (literal.only_names_rank) continue;
+      position = start;
+      break;
+    }
+    return found;
+  }
 
  private:
   static constexpr int kSlotBits = 13;
@@ -82,12 +110,13 @@ class Prefilter {
     return word * 0x9E3779B97F4A7C15U >> (64 - kWordSlotBits);
   }
 
-  // A literal's first eight bytes, and the next literal of the same slot.
+  // Eight bytes of a literal from its anchor on, and the next literal of the same slot.
   struct Head {
     std::uint64_t bytes = 0;
     // The bits of `bytes` that text must share.
     std::uint64_t mask = 0;
     std::uint32_t next = 0;
+    std::uint8_t anchor = 0;
     // Nothing else needs comparing.
     bool decides = false;
   };
@@ -98,6 +127,7 @@ class Prefilter {
   std::array<std::uint16_t, 1U << kSlotBits> starts_{};
   // Some literal has under four bytes, so no table can find it.
   bool has_tiny_ = false;
+  bool anchored_ = false;
   Tables tables_{};
   std::array<std::uint8_t, 1U << kWordSlotBits> words_{};
 };

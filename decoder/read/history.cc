@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "base/text.h"
 #include "decoder/formats/clean_line.h"
@@ -27,12 +28,29 @@ bool IsOrdinary(const Grammar& grammar, std::string_view text) {
 
 }  // namespace
 
+void History::Own() const {
+  const std::string_view lines = std::exchange(borrowed_, {});
+  if (lines.size() >= limits::kHistoryBytes) {
+    cut_ = cut_ || !text_.empty() || lines.size() > limits::kHistoryBytes;
+    text_.assign(lines.substr(lines.size() - limits::kHistoryBytes));
+    return;
+  }
+  if (text_.size() + lines.size() > 2 * limits::kHistoryBytes) {
+    text_.erase(0, text_.size() - limits::kHistoryBytes);
+    cut_ = true;
+  }
+  text_.append(lines);
+}
+
 void History::Reset(std::string_view text, bool cut) {
+  borrowed_ = {};
   std::string(text).swap(text_);
   cut_ = cut;
 }
 
 std::string_view History::Tail(std::size_t bytes) const {
+  if (borrowed_.size() >= bytes) return borrowed_.substr(borrowed_.size() - bytes);
+  Own();
   return std::string_view(text_).substr(text_.size() - std::min(bytes, text_.size()));
 }
 
@@ -40,7 +58,8 @@ std::string_view History::Tail(std::size_t bytes) const {
 template <class Visit>
 void History::WalkBack(const Grammar& grammar, const Origin& writer, Visit visit) const {
   std::string_view text = Tail(limits::kHistoryBytes);
-  if (cut_ || text.size() < text_.size()) text.remove_prefix(text.find('\n') + 1);
+  if (cut_ || text.size() < text_.size() + borrowed_.size())
+    text.remove_prefix(text.find('\n') + 1);
   const std::string key = writer.StreamKey();
   for (int parsed = 0; !text.empty() && parsed < kMostLinesParsed;) {
     text.remove_suffix(1);

@@ -15,19 +15,13 @@ namespace firstfault {
 // came before it, so quiet text costs no work per line.
 class History {
  public:
-  // Takes whole lines.
+  // Takes whole lines, which must stay where they are until Own is called.
   void Append(std::string_view lines) {
-    if (lines.size() >= limits::kHistoryBytes) {
-      cut_ = cut_ || !text_.empty() || lines.size() > limits::kHistoryBytes;
-      text_.assign(lines.substr(lines.size() - limits::kHistoryBytes));
-      return;
-    }
-    if (text_.size() + lines.size() > 2 * limits::kHistoryBytes) {
-      text_.erase(0, text_.size() - limits::kHistoryBytes);
-      cut_ = true;
-    }
-    text_.append(lines);
+    if (lines.empty()) return;
+    if (borrowed_.data() + borrowed_.size() != lines.data()) Own();
+    borrowed_ = {lines.data() - borrowed_.size(), borrowed_.size() + lines.size()};
   }
+  void Own() const;
 
   // Replaces the text with some that may start inside a line, if it is `cut`.
   void Reset(std::string_view text, bool cut);
@@ -47,8 +41,10 @@ class History {
   template <class Visit>
   void WalkBack(const Grammar& grammar, const Origin& writer, Visit visit) const;
 
-  std::string text_;
-  bool cut_ = false;
+  mutable std::string text_;
+  mutable bool cut_ = false;
+  // The lines that follow `text_`. Most are out of date before anyone asks, and are never copied.
+  mutable std::string_view borrowed_;
 };
 
 }  // namespace firstfault
