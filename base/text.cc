@@ -6,11 +6,11 @@
 
 namespace firstfault {
 
-std::string_view Trim(std::string_view text) {
-  const auto blank = [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; };
-  while (!text.empty() && blank(text.front())) text.remove_prefix(1);
-  while (!text.empty() && blank(text.back())) text.remove_suffix(1);
-  return text;
+bool IsAscii(std::string_view bytes) {
+  return FirstPlace(
+             0, bytes.size(), [&](std::size_t at) { return SixteenAt(&bytes[at]) > 0x7f; },
+             [&](std::size_t at) { return static_cast<unsigned char>(bytes[at]) > 0x7f; }) ==
+         kNowhere;
 }
 
 bool IsUtf8(std::string_view bytes) { return utf8::is_valid(bytes); }
@@ -18,9 +18,7 @@ bool IsUtf8(std::string_view bytes) { return utf8::is_valid(bytes); }
 std::string ToField(std::string_view bytes, std::size_t limit) {
   bytes = bytes.substr(0, limit);
   // Replacing goes byte by byte, and nearly all text is ASCII.
-  unsigned char all_bits = 0;
-  for (const char byte : bytes) all_bits |= byte;
-  return all_bits < 0x80 ? std::string(bytes) : utf8::replace_invalid(bytes);
+  return IsAscii(bytes) ? std::string(bytes) : utf8::replace_invalid(bytes);
 }
 
 std::string Digest(std::string_view text) {

@@ -4,18 +4,23 @@
 #include <string>
 #include <string_view>
 
+#include "base/search.h"
+
 namespace firstfault {
 
-inline constexpr std::size_t kNowhere = std::string_view::npos;
 // A file name, condition or message.
 inline constexpr std::size_t kFieldBytes = 4 << 10;
 
 inline bool IsDigit(char c) { return static_cast<unsigned char>(c - '0') < 10; }
-inline bool Contains(std::string_view text, std::string_view part) {
-  return text.find(part) != kNowhere;
+
+inline std::string_view Trim(std::string_view text) {
+  const auto blank = [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; };
+  while (!text.empty() && blank(text.front())) text.remove_prefix(1);
+  while (!text.empty() && blank(text.back())) text.remove_suffix(1);
+  return text;
 }
 
-std::string_view Trim(std::string_view text);
+bool IsAscii(std::string_view bytes);
 
 bool IsUtf8(std::string_view bytes);
 

@@ -4,8 +4,8 @@ find_package(nlohmann_json CONFIG REQUIRED)
 firstfault_sources(sources . evidence fast fold formats read)
 add_library(firstfault_decoder STATIC ${sources})
 target_link_libraries(firstfault_decoder
-  PUBLIC firstfault_model firstfault_state firstfault::device absl::flat_hash_map absl::flat_hash_set absl::statusor
-         absl::strings absl::time PkgConfig::re2
+  PUBLIC firstfault_model firstfault_state firstfault::device absl::flat_hash_map absl::flat_hash_set
+         absl::inlined_vector absl::statusor absl::strings absl::time PkgConfig::re2
   PRIVATE fmt::fmt nlohmann_json::nlohmann_json PkgConfig::xxhash)
 target_include_directories(firstfault_decoder SYSTEM
   PRIVATE $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)

@@ -12,6 +12,7 @@ namespace {
 
 // A record's literal comes at most this far after the record's start.
 constexpr std::size_t kLongestHead = 20 << 10;
+constexpr std::size_t kLookAhead = 2 << 10;
 
 // The position after the last newline in text[from, to), or `from`.
 std::size_t LineStart(std::string_view text, std::size_t from, std::size_t to) {
@@ -192,10 +193,10 @@ void Decoder::ForgetStaleTemplates() {
   last_template_ = nullptr;
 }
 
-bool Decoder::Interpret(std::string_view line, std::uint64_t start) {
+bool Decoder::Interpret(std::string_view line, std::uint64_t start, bool marked) {
   cursor_.start = start;
   cursor_.end = start + line.size();
-  const Interpreter::Outcome outcome = interpreter_.Read(line.substr(0, line.size() - 1));
+  const Interpreter::Outcome outcome = interpreter_.Read(line.substr(0, line.size() - 1), marked);
   ForgetStaleTemplates();
   if (path_ == Path::kFast && outcome.plain)
     last_template_ = templates_.Learn(line, *outcome.plain);
@@ -207,7 +208,8 @@ void Decoder::ScanPlainly(std::string_view text) {
     const std::string_view line = text.substr(0, text.find('\n') + 1);
     ++cursor_.line;
     const bool wanted = interpreter_.attentive() || interpreter_.filter().InPlainly(line);
-    if (!wanted || !Interpret(line, offset_)) history_.Append(line);
+    if (!wanted || !Interpret(line, offset_, grammar_->MayHoldEvidence(line)))
+      history_.Append(line);
     offset_ += line.size();
     text.remove_prefix(line.size());
   }
@@ -255,6 +257,15 @@ void Decoder::Scan(std::string_view text) {
     const std::size_t start = LineStart(text, quiet, tag);
     return templates_.RankSeenBefore({&text[start], text.size() - start}, tag - start);
   };
+  // In a record every line is read, and one search serves the many that have no literal.
+  std::size_t unmarked_until = 0;
+  const auto is_marked = [&](std::size_t start, std::size_t end, bool look_ahead) {
+    if (unmarked_until <= start) {
+      const std::size_t reach = look_ahead ? std::min(end + kLookAhead, text.size()) : end;
+      unmarked_until = grammar_->FindEvidence(text.substr(0, LineStart(text, end, reach)), start);
+    }
+    return unmarked_until < end;
+  };
   while (at < text.size()) {
     const bool attentive = interpreter_.attentive();
     if (last_template_ != nullptr && !attentive && quiet == at) quiet = at = CountRepeats(text, at);
@@ -265,15 +276,16 @@ void Decoder::Scan(std::string_view text) {
     if (hit.position == text.size()) break;
     const std::size_t start = LineStart(text, quiet, hit.position);
     const std::string_view passed = text.substr(quiet, start - quiet);
-    const std::string_view line = text.substr(start, text.find('\n', hit.position) + 1 - start);
+    const std::size_t end = std::min(text.find('\n', hit.position), text.size() - 1) + 1;
+    const std::string_view line = text.substr(start, end - start);
     history_.Append(passed);
     ++cursor_.line;
-    quiet = at = start + line.size();
+    quiet = at = end;
     TemplateMatch run;
     LineTemplate* form = attentive ? nullptr : templates_.Find(line, run);
     if (form != nullptr && Repeat(*form, run, start)) {
       if (std::exchange(last_template_, form) == form) form->NoteSpacer(passed);
-    } else if (!Interpret(line, offset_ + start)) {
+    } else if (!Interpret(line, offset_ + start, is_marked(start, end, attentive))) {
       history_.Append(line);
     }
   }

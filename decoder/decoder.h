@@ -93,7 +93,7 @@ class Decoder {
   std::size_t CountRepeats(std::string_view text, std::size_t at);
   bool Repeat(const LineTemplate& form, const TemplateMatch& run, std::size_t start);
   // `line` ends with its newline. Returns whether it was an assert line.
-  bool Interpret(std::string_view line, std::uint64_t start);
+  bool Interpret(std::string_view line, std::uint64_t start, bool marked);
   void ForgetStaleTemplates();
 
   std::shared_ptr<const Grammar> grammar_;

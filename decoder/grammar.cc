@@ -18,8 +18,8 @@ constexpr std::string_view kAnchors[] = {"rror", "RROR", "sser", "ille", "ut P",
 
 }  // namespace
 
-bool Grammar::MayHoldEvidence(std::string_view text) const {
-  return prefilter.Find(text, 0, [](std::size_t) { return true; }).literal != nullptr;
+std::size_t Grammar::FindEvidence(std::string_view text, std::size_t from) const {
+  return prefilter.Find(text, from, [](std::size_t) { return true; }).position;
 }
 
 const Prefilter& Grammar::watchful() const {

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <memory>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/text.h"
@@ -56,9 +57,23 @@ std::string Fill(std::string_view says, std::string_view line, const Pattern::Ma
 
 // The start of the text, with "#" for each word that has a digit.
 std::string Signature(std::string_view text) {
-  static const Pattern kNumber(R"(\b(?:0x\w+|\d[\d.]*)|\d+)");
-  std::string masked(text.substr(0, 4 * kSignatureBytes));
-  RE2::GlobalReplace(&masked, kNumber.regex(), "#");
+  const auto in_word = [](char c) { return absl::ascii_isalnum(c) || c == '_'; };
+  text = text.substr(0, 4 * kSignatureBytes);
+  std::string masked;
+  for (std::size_t at = 0; at < text.size() && masked.size() < kSignatureBytes;) {
+    if (!IsDigit(text[at])) {
+      masked += text[at++];
+      continue;
+    }
+    const bool whole = at == 0 || !in_word(text[at - 1]);
+    const bool hex =
+        whole && text.substr(at).starts_with("0x") && at + 2 < text.size() && in_word(text[at + 2]);
+    const auto in_number = [&](char c) {
+      return hex ? in_word(c) : IsDigit(c) || (whole && c == '.');
+    };
+    while (at < text.size() && in_number(text[at])) ++at;
+    masked += '#';
+  }
   return ToField(masked, kSignatureBytes);
 }
 

@@ -70,9 +70,9 @@ class RowIndex {
 // Tracebacks, compilers and diffs quote the very strings that we look for.
 bool IsSourceCode(std::string_view text) {
   static const Pattern kCode(
-      R"(\s*(?:(?:if|elif|assert|raise|return|case|throw|printf|#define)[ (].*["']|case \w+:|)"
+      R"(^\s*(?:(?:if|elif|assert|raise|return|case|throw|printf|#define)[ (].*["']|case \w+:|)"
       R"([\w.]*(?:assert|raises|match)\w*\(|.*(?i:if you (?:see|get|hit))|// |# |\d+ \| |[\w./-]+(?:\(\d+\)|:\d+:\d+): (?:error|warning|note)))");
-  return kCode.Starts(text);
+  return kCode.InAgain(text);
 }
 
 // The line's own words may say better than its row whether the process went on.
@@ -89,7 +89,7 @@ void Weigh(std::string_view text, v1::Evidence& evidence) {
 
 bool IsWarning(std::string_view text) {
   static const Pattern kWarning(R"(^\[?W(?:\d{3,4})? |^.{0,60}\b(?:WARNING|\w*Warning:|DEBUG)\W)");
-  return kWarning.In(text);
+  return kWarning.InAgain(text);
 }
 
 const std::vector<const EvidenceRow*>& EvidenceRows() {

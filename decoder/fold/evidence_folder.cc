@@ -57,10 +57,10 @@ void EvidenceFolder::Add(Origin origin, Classified line, v1::OpenBlock::Chain ch
   if (ends_step) restarts_.EndStep();
 }
 
-void EvidenceFolder::AddQuoted(const Origin& origin, std::uint32_t local_rank, Classified line) {
+void EvidenceFolder::AddQuoted(const Origin& origin, Classified line) {
   if (line.evidence.role() == Evidence::AFTERMATH) return;
   line.evidence.set_severity(std::min(line.evidence.severity(), Evidence::UNCAUGHT));
-  if (!restarts_.HasEnded(*origin.speaker, local_rank)) Keep(origin, std::move(line));
+  Keep(origin, std::move(line));
 }
 
 void EvidenceFolder::AddFrame(const Origin& origin, const v1::Frame& frame) {
@@ -147,8 +147,8 @@ void EvidenceFolder::Keep(const Origin& origin, Classified line) {
   *evidence.mutable_seen() = ledger_.Sight(origin, own ? ErrorKind_Name(evidence.error()) : "exit");
   if (failure && !evidence.impersonal() && !IsSurvived(evidence))
     ledger_.AddContext(origin, "", evidence);
-  for (const std::string& before : evidence.context()) {
-    if (const auto step = StepOf(before)) evidence.set_step(*step);
+  for (int i = evidence.context_size(); i-- > 0 && !evidence.has_step();) {
+    if (const auto step = StepOf(evidence.context(i))) evidence.set_step(*step);
   }
   if (MayBeSurvived(evidence)) sequel_.After(part, evidence.severity());
   // Only a job that is running can be stopped.

@@ -14,8 +14,8 @@ class EvidenceFolder {
   // `chain` says how an exception follows from the process's last one.
   void Add(Origin origin, Classified line,
            v1::OpenBlock::Chain chain = v1::OpenBlock::CHAIN_UNSPECIFIED);
-  // A launcher's copy of a worker's error. It counts only if the worker's own was not seen.
-  void AddQuoted(const Origin& origin, std::uint32_t local_rank, Classified line);
+  // A launcher's copy of a worker's error.
+  void AddQuoted(const Origin& origin, Classified line);
   // Says where the process's latest evidence arose.
   void AddFrame(const Origin& origin, const v1::Frame& frame);
 

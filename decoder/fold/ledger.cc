@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "decoder/limits.h"
 #include "model/values.h"
 
@@ -19,7 +20,8 @@ constexpr std::size_t kSiteOverhead = 600;
 }  // namespace
 
 Ledger::When Ledger::WhenIs(const Origin& origin) const {
-  if (origin.time) return {absl::ToUnixSeconds(*origin.time), origin.zone_unknown};
+  if (const auto printed = origin.printed())
+    return {absl::ToUnixSeconds(printed->time), printed->zone_unknown};
   // The modification time is the better clock, since a reader may have been away.
   const Arrival& arrival = cursor_.arrival;
   return {absl::ToUnixSeconds(
@@ -36,13 +38,14 @@ void Ledger::TakeFingerprint(std::string_view prefix, std::string_view what) {
 }
 
 v1::Sighting Ledger::Sight(const Origin& origin, std::string_view what) {
-  TakeFingerprint(origin.StreamKey(), what);
+  if (!fingerprint_) TakeFingerprint(origin.StreamKey(), what);
   const Arrival& arrival = cursor_.arrival;
   v1::Sighting seen;
   seen.set_path(cursor_.path);
   seen.set_line(SaturatingSum(cursor_.line, 0));
-  if (origin.time) *seen.mutable_printed_at() = ToTimestamp(*origin.time);
-  if (origin.zone_unknown) seen.set_zone_unknown(true);
+  const std::optional<Origin::Printed> printed = origin.printed();
+  if (printed) *seen.mutable_printed_at() = ToTimestamp(printed->time);
+  if (printed && printed->zone_unknown) seen.set_zone_unknown(true);
   if (arrival.read_at) {
     *seen.mutable_read_at() = ToTimestamp(*arrival.read_at);
   } else if (arrival.written_by) {
@@ -51,16 +54,19 @@ v1::Sighting Ledger::Sight(const Origin& origin, std::string_view what) {
   const auto old = [&](std::optional<absl::Time> time) {
     return time && *time < arrival.stale_before;
   };
-  if (old(arrival.written_by) || (!origin.zone_unknown && old(origin.time))) seen.set_stale(true);
+  if (old(arrival.written_by) || (printed && !printed->zone_unknown && old(printed->time)))
+    seen.set_stale(true);
   return seen;
 }
 
 // vLLM labels only what Python prints, but a Ray actor of the same name labels everything.
 std::string Ledger::KeyOf(const Origin& origin, bool from_device) const {
   std::string key = origin.Key(Layer::kNone);
-  if (!from_device && !streams_.contains(key)) key = origin.StreamKey();
+  if (!from_device && !origin.label(Layer::kEngine).empty() && !streams_.contains(key))
+    key = origin.StreamKey();
   const bool full = streams_.size() >= limits::kStreamsPerLog && !streams_.contains(key);
-  return full ? kOverflowStream : key;
+  if (full) key = kOverflowStream;
+  return key;
 }
 
 Ledger::Stream& Ledger::StreamOf(const Origin& origin, bool from_device) {
@@ -71,7 +77,7 @@ Ledger::Stream& Ledger::StreamOf(const Origin& origin, bool from_device) {
   if (stream.prefix == kOverflowStream) return stream;
   if (origin.rank) stream.writer.set_rank(*origin.rank);
   if (origin.local_rank) stream.writer.set_local_rank(*origin.local_rank);
-  if (!origin.host.empty()) stream.writer.set_host(origin.host);
+  if (!origin.host.empty()) stream.writer.set_host(ToField(origin.host));
   // Only torchrun and code inside the process label lines without gathering them from other hosts.
   stream.writer.set_on_reader_host(origin.LauncherKey().empty());
   return stream;
@@ -112,7 +118,9 @@ void Ledger::NameRank(Stream& stream, std::uint32_t rank, bool failed) {
 }
 
 void Ledger::Restart(std::uint32_t restarts) {
-  sealed_ = TakeChanges();
+  for (Part* part : std::exchange(changed_, {}))
+    sealed_.push_back(Snapshot(*part->stream, std::move(part->observation)));
+  change_ = Change::kNone;
   if (!sealed_.empty()) change_ = Change::kNews;
   streams_.clear();
   last_failure_ = {};

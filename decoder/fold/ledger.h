@@ -131,7 +131,7 @@ class Ledger {
 
  private:
   std::string KeyOf(const Origin& origin, bool from_device) const;
-  v1::Observation Snapshot(const Part& part) const;
+  v1::Observation Snapshot(const Stream& stream, v1::Observation observation) const;
 
   const Grammar& grammar_;
   const Cursor& cursor_;

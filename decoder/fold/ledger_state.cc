@@ -16,11 +16,10 @@ Ledger::When RestoreTime(const v1::FailureTime& saved) {
 
 }  // namespace
 
-v1::Observation Ledger::Snapshot(const Part& part) const {
-  v1::Observation observation = part.observation;
-  observation.mutable_stream()->set_prefix(part.stream->prefix);
+v1::Observation Ledger::Snapshot(const Stream& stream, v1::Observation observation) const {
+  observation.mutable_stream()->set_prefix(stream.prefix);
   observation.mutable_stream()->mutable_run()->set_restart_in_log(restarts_);
-  *observation.mutable_writer() = part.stream->writer;
+  *observation.mutable_writer() = stream.writer;
   return observation;
 }
 
@@ -29,7 +28,7 @@ std::vector<v1::Observation> Ledger::TakeChanges() {
   if (changes.empty()) changes.reserve(changed_.size());
   for (Part* part : std::exchange(changed_, {})) {
     part->changed = false;
-    changes.push_back(Snapshot(*part));
+    changes.push_back(Snapshot(*part->stream, part->observation));
   }
   change_ = Change::kNone;
   return changes;

@@ -6,24 +6,67 @@
 
 namespace firstfault {
 
-std::string CleanLine(std::string_view line) {
-  static const Pattern kEscape(
-      R"(\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|[()][0-9A-Z])?)");
+namespace {
+
+// Of the escape sequence that starts `text`: a control sequence, a command to the terminal or a
+// choice of character set. A lone escape has one byte.
+std::size_t EscapeBytes(std::string_view text) {
+  const auto within = [&](std::size_t at, char low, char high) {
+    return at < text.size() && text[at] >= low && text[at] <= high;
+  };
+  if (within(1, '[', '[')) {
+    std::size_t end = 2;
+    while (within(end, '0', '?')) ++end;
+    while (within(end, ' ', '/')) ++end;
+    return within(end, '@', '~') ? end + 1 : 1;
+  }
+  if (within(1, ']', ']')) {
+    const std::size_t end = FindAnyOf<'\a', '\x1b'>(text, 2);
+    if (end == kNowhere) return 1;
+    return text[end] == '\a' ? end + 1 : within(end + 1, '\\', '\\') ? end + 2 : 1;
+  }
+  return within(1, '(', ')') && (within(2, '0', '9') || within(2, 'A', 'Z')) ? 3 : 1;
+}
+
+void CopyVisible(std::string_view line, std::string& visible) {
+  visible.clear();
+  visible.reserve(line.size());
+  for (std::size_t at = line.find('\x1b'); at != kNowhere; at = line.find('\x1b')) {
+    visible += line.substr(0, at);
+    line.remove_prefix(at + EscapeBytes(line.substr(at)));
+  }
+  visible += line;
+  if (visible.find('\0') != kNowhere) std::erase(visible, '\0');
+  // Web pages turn spaces into these.
+  if (Contains(visible, "\xC2\xA0")) absl::StrReplaceAll({{"\xC2\xA0", " "}}, &visible);
+}
+
+// Whether "[12:" is anywhere in the text.
+bool MayHaveBar(std::string_view text) {
+  for (std::size_t at = text.find('['); at != kNowhere; at = text.find('[', at)) {
+    const std::size_t digits = ++at;
+    while (at < text.size() && IsDigit(text[at])) ++at;
+    if (at > digits && text.substr(at).starts_with(':')) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+std::string_view CleanLine(std::string_view line, std::string& room) {
   static const Pattern kRayRepeats(R"( \[repeated \d+x across cluster\])");
   constexpr std::string_view kBom = "\xEF\xBB\xBF";
 
   if (line.starts_with(kBom)) line.remove_prefix(kBom.size());
-  std::string clean(line);
-  if (Contains(clean, "\x1b")) RE2::GlobalReplace(&clean, kEscape.regex(), "");
-  if (clean.find('\0') != std::string::npos) std::erase(clean, '\0');
-  // Web pages turn spaces into these.
-  if (Contains(clean, "\xC2\xA0")) absl::StrReplaceAll({{"\xC2\xA0", " "}}, &clean);
-  while (clean.ends_with('\r')) clean.pop_back();
-  if (Contains(clean, "x across cluster]")) {
-    if (const auto note = kRayRepeats.Find(clean))
-      clean.resize(note->whole().data() - clean.data());
+  if (FindAnyOf<'\x1b', 0, 0xC2>(line) != kNowhere) {
+    CopyVisible(line, room);
+    line = room;
   }
-  return clean;
+  while (line.ends_with('\r')) line.remove_suffix(1);
+  if (Contains(line, "x across cluster]")) {
+    if (const auto note = kRayRepeats.Find(line)) return {line.data(), note->whole().data()};
+  }
+  return line;
 }
 
 bool HasProgressBar(std::string_view text) { return AfterProgressBar(text).size() != text.size(); }
@@ -31,7 +74,7 @@ bool HasProgressBar(std::string_view text) { return AfterProgressBar(text).size(
 std::string_view AfterProgressBar(std::string_view text) {
   // "[00:03<04:31,  1.33it/s, loss=2.31]" ends tqdm's bar, with or without a total.
   static const Pattern kBarEnd(R"(\[\d[\d:]*:\d\d(?:<[\d:?]+)?, [^\]]*\])");
-  if (!Contains(text, "]")) return text;
+  if (!MayHaveBar(text)) return text;
   while (const auto bar = kBarEnd.Find(text)) {
     text.remove_prefix(bar->whole().data() + bar->whole().size() - text.data());
   }

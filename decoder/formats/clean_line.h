@@ -6,8 +6,12 @@
 namespace firstfault {
 
 // Drops what a terminal would not show (a BOM, colour codes, NULs, the CR of CRLF) and Ray's note
-// on repeats.
-std::string CleanLine(std::string_view line);
+// on repeats. The result points into `line`, or into `room` if it had to be put together.
+std::string_view CleanLine(std::string_view line, std::string& room);
+inline std::string CleanLine(std::string_view line) {
+  std::string room;
+  return std::string(CleanLine(line, room));
+}
 
 bool HasProgressBar(std::string_view text);
 

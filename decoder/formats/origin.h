@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "absl/time/time.h"
 
@@ -24,25 +25,33 @@ enum class Layer : std::uint8_t {
   kNone,
 };
 
-// What a line's prefixes say.
+// What a line's prefixes say. It points into the line.
 struct Origin {
+  struct Printed {
+    absl::Time time;
+    bool zone_unknown;
+  };
+
   // Each layer's label, as it stands in the line.
-  std::array<std::string, static_cast<int>(Layer::kNone)> labels;
+  std::array<std::string_view, static_cast<int>(Layer::kNone)> labels;
   // A launcher's statement about the whole stream.
   std::optional<std::uint32_t> rank;
   std::optional<std::uint32_t> local_rank;
-  std::string host;
+  std::string_view host;
   // The rank that the process itself put on this line.
   std::optional<std::uint32_t> speaker;
   // A logger stated it, on the first line of its message alone.
   bool labelled_by_logger = false;
-  std::optional<absl::Time> time;
-  bool zone_unknown = false;
+  // The outermost time with a zone, and the innermost with none.
+  std::string_view zoned_time;
+  std::string_view local_time;
 
-  const std::string& label(Layer layer) const { return labels[static_cast<int>(layer)]; }
+  std::optional<Printed> printed() const;
+  std::string_view label(Layer layer) const { return labels[static_cast<int>(layer)]; }
 
   // The labels of the layers before `end`. Stream keys hold it, so its form never changes.
   std::string Key(Layer end) const;
+  void AppendKey(Layer end, std::string& key) const;
   std::string LauncherKey() const { return Key(Layer::kTee); }
   std::string StreamKey() const { return Key(Layer::kEngine); }
 };

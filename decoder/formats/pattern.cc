@@ -1,11 +1,8 @@
 #include "decoder/formats/pattern.h"
 
-#include <xxhash.h>
-
-#include <algorithm>
-
 #include "absl/strings/numbers.h"
 #include "base/text.h"
+#include "decoder/formats/shape_memo.h"
 
 namespace firstfault {
 namespace {
@@ -25,35 +22,27 @@ std::optional<Integer> Parse(std::optional<std::string_view> text) {
   return number;
 }
 
-// Whether the pattern cannot tell one digit from another, since it names none.
-bool IsBlindToDigits(std::string source) {
-  static const RE2 kCount(R"(([\])]|\\[dw]|\.)\{\d+(?:,\d*)?\})");
-  RE2::GlobalReplace(&source, kCount, "");
-  return std::ranges::none_of(source, IsDigit);
+// Whether the pattern cannot tell one digit from another, since it names none but in "0-9" and in
+// counts, such as "\d{2,4}".
+bool IsBlindToDigits(std::string_view source) {
+  while (!source.empty()) {
+    if (IsDigit(source[0]) && !source.starts_with("0-9")) return false;
+    const std::size_t count_end = source.find_first_not_of("0123456789,", 1);
+    const bool count = source[0] == '{' && count_end != kNowhere && source[count_end] == '}';
+    const bool escape = source[0] == '\\' && source.size() > 1 && !IsDigit(source[1]);
+    source.remove_prefix(count ? count_end : escape ? 2 : IsDigit(source[0]) ? 3 : 1);
+  }
+  return true;
 }
 
 // Where a pattern's groups lay in a text of some shape.
-struct Answer {
+struct Places {
   struct Group {
     std::int16_t start = -1;
     std::int16_t size = 0;
   };
-  std::uint64_t pattern = 0;
-  std::string shape;
-  bool matched = false;
   std::array<Group, Pattern::kMaxGroups + 1> groups;
 };
-
-void ZeroDigits(std::string& text) {
-  // Blocks of a fixed size become vector code.
-  constexpr std::size_t kBlock = 16;
-  const std::size_t size = text.size();
-  text.resize((size + kBlock - 1) / kBlock * kBlock);
-  for (char* block = text.data(); block != text.data() + text.size(); block += kBlock) {
-    for (std::size_t i = 0; i < kBlock; ++i) block[i] = IsDigit(block[i]) ? '0' : block[i];
-  }
-  text.resize(size);
-}
 
 }  // namespace
 
@@ -112,32 +101,36 @@ std::optional<Pattern::Match> Pattern::Run(std::string_view text, RE2::Anchor an
   return match;
 }
 
-std::optional<Pattern::Match> Pattern::FindAgain(std::string_view text) const {
-  constexpr std::size_t kAnswers = 128;
-  constexpr std::size_t kLongest = 1 << 10;
-  if (text.empty() || text.size() > kLongest) return Find(text);
-  thread_local std::vector<Answer> answers(kAnswers);
-  thread_local std::string shape;
+std::uint64_t Pattern::HashOf(std::string_view text) const {
   const Compiled& it = compiled();
-  shape = text;
-  if (it.blind_to_digits) ZeroDigits(shape);
-  Answer& answer = answers[XXH3_64bits_withSeed(shape.data(), shape.size(), it.number) % kAnswers];
-  if (answer.pattern != it.number || answer.shape != shape) {
+  return it.blind_to_digits ? HashShape(text, it.number) : HashText(text, it.number);
+}
+
+bool Pattern::InAgain(std::string_view text) const {
+  if (text.size() > kLongestShape) return In(text);
+  thread_local ShapeMemo<bool, 1024> memo;
+  return memo.Recall(HashOf(text), text.size(), [&] { return In(text); });
+}
+
+std::optional<Pattern::Match> Pattern::FindAgain(std::string_view text) const {
+  if (text.empty() || text.size() > kLongestShape) return Find(text);
+  thread_local ShapeMemo<Places, 512> memo;
+  const Places& places = memo.Recall(HashOf(text), text.size(), [&] {
     const std::optional<Match> match = Find(text);
-    answer = {.pattern = it.number, .shape = shape, .matched = match.has_value()};
-    for (std::size_t i = 0; match && i < answer.groups.size(); ++i) {
+    Places found;
+    for (std::size_t i = 0; match && i < found.groups.size(); ++i) {
       const re2::StringPiece group = match->groups_[i];
       if (group.data() == nullptr) continue;
-      answer.groups[i] = {static_cast<std::int16_t>(group.data() - text.data()),
-                          static_cast<std::int16_t>(group.size())};
+      found.groups[i] = {static_cast<std::int16_t>(group.data() - text.data()),
+                         static_cast<std::int16_t>(group.size())};
     }
-    return match;
-  }
-  if (!answer.matched) return std::nullopt;
+    return found;
+  });
+  if (places.groups[0].start < 0) return std::nullopt;
   Match match;
-  match.names_ = it.names;
-  for (std::size_t i = 0; i < answer.groups.size(); ++i) {
-    const auto [start, size] = answer.groups[i];
+  match.names_ = compiled().names;
+  for (std::size_t i = 0; i < places.groups.size(); ++i) {
+    const auto [start, size] = places.groups[i];
     if (start >= 0) match.groups_[i] = text.substr(start, size);
   }
   return match;

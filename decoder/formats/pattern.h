@@ -50,9 +50,12 @@ class Pattern {
   bool Starts(std::string_view text) const;
   std::optional<Match> Find(std::string_view text) const { return Run(text, RE2::UNANCHORED); }
   std::optional<Match> AtStart(std::string_view text) const { return Run(text, RE2::ANCHOR_START); }
-  // As Find, for lines that thousands of ranks print with only their numbers changed. Finding
-  // groups takes RE2 microseconds, so each thread remembers its latest answers.
+  // As In and Find, for lines that thousands of ranks print with only their numbers changed. Each
+  // thread remembers its latest answers.
+  bool InAgain(std::string_view text) const;
   std::optional<Match> FindAgain(std::string_view text) const;
+  // The same for two texts only if this pattern treats them alike. See shape_memo.h.
+  std::uint64_t HashOf(std::string_view text) const;
 
  private:
   struct Compiled {

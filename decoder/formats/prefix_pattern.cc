@@ -1,61 +1,68 @@
 #include "decoder/formats/prefix_pattern.h"
 
-#include <xxhash.h>
-
-#include <algorithm>
-#include <bit>
-#include <vector>
+#include <charconv>
 
 #include "base/text.h"
+#include "decoder/formats/shape_memo.h"
 #include "decoder/limits.h"
 
 namespace firstfault {
 
-std::optional<PrefixMatch> PrefixPattern::Run(std::string_view text) const {
+std::optional<std::uint32_t> PrefixMatch::Group::NumberIn(std::string_view text) const {
+  std::uint32_t number = 0;
+  const std::string_view digits = In(text);
+  if (size == 0 || std::from_chars(digits.begin(), digits.end(), number).ec != std::errc())
+    return std::nullopt;
+  return number;
+}
+
+PrefixPattern::PrefixPattern(std::string_view pattern, Reach reach)
+    : pattern_(pattern), closer_(reach.closer) {
+  if (*reach.made_of == 0) return;
+  for (const unsigned char byte : std::string("0123456789") + reach.made_of) may_hold_[byte] = true;
+}
+
+PrefixMatch PrefixPattern::Run(std::string_view text) const {
   const auto match = pattern_.AtStart(text);
-  if (!match) return std::nullopt;
+  if (!match) return {};
   const auto group = [&](std::string_view name) -> PrefixMatch::Group {
     const auto part = match->Text(name);
     if (!part) return {};
     return {static_cast<std::uint32_t>(part->data() - text.data()),
-            static_cast<std::uint32_t>(part->size()), true};
+            static_cast<std::uint32_t>(part->size())};
   };
-  return PrefixMatch{.size = match->whole().size(),
-                     .label = group("label"),
-                     .host = group("host"),
-                     .time = group("time"),
-                     .local_time = group("local_time"),
-                     .rank = match->Number("rank"),
-                     .local_rank = match->Number("local_rank"),
-                     .speaker = match->Number("speaker"),
-                     .worker = match->Number("worker"),
-                     .names_speaker = group("speaker").matched};
+  return {.size = static_cast<std::uint32_t>(match->whole().size()),
+          .label = group("label"),
+          .host = group("host"),
+          .time = group("time"),
+          .local_time = group("local_time"),
+          .rank = group("rank"),
+          .local_rank = group("local_rank"),
+          .speaker = group("speaker"),
+          .worker = group("worker")};
 }
 
-std::optional<PrefixMatch> PrefixPattern::AtStart(std::string_view text) const {
-  if (closer_.empty()) return Run(text);
-  text = text.substr(0, limits::kPrefixBytes);
-  std::size_t end = text.find(closer_[0]);
-  if (end == kNowhere || !text.substr(end).starts_with(closer_)) return std::nullopt;
-  // The prefix ends with the next colon or space, and one more byte shows whether it has both.
-  while (end < text.size() && text[end] != ':' && text[end] != ' ') ++end;
-  const std::string_view head = text.substr(0, end + 2);
-
-  struct Answer {
-    const void* pattern = nullptr;
-    std::string head;
-    std::optional<PrefixMatch> match;
-  };
-  constexpr std::size_t kAnswers = 256;
-  thread_local std::vector<Answer> answers(kAnswers);
-  const auto seed = std::bit_cast<std::uintptr_t>(identity_);
-  Answer& answer = answers[XXH3_64bits_withSeed(head.data(), head.size(), seed) % kAnswers];
-  if (answer.pattern != identity_ || answer.head != head) {
-    answer.pattern = identity_;
-    answer.head = head;
-    answer.match = Run(head);
+const PrefixMatch* PrefixPattern::AtStart(std::string_view text) const {
+  if (!closer_.empty()) {
+    text = text.substr(0, limits::kPrefixBytes);
+    std::size_t end = text.find(closer_[0]);
+    if (end == kNowhere || !text.substr(end).starts_with(closer_)) return nullptr;
+    // The prefix ends with the next colon or space, and one more byte shows whether it has both.
+    while (end < text.size() && text[end] != ':' && text[end] != ' ') ++end;
+    text = text.substr(0, end + 2);
+  } else if (may_hold_['0']) {
+    std::size_t end = 0;
+    while (end < text.size() && may_hold_[static_cast<unsigned char>(text[end])]) ++end;
+    text = text.substr(0, end + 1);
   }
-  return answer.match;
+
+  thread_local ShapeMemo<PrefixMatch, 512> memo;
+  thread_local PrefixMatch unremembered;
+  const bool remembered = text.size() <= limits::kPrefixBytes;
+  const PrefixMatch& match =
+      remembered ? memo.Recall(pattern_.HashOf(text), text.size(), [&] { return Run(text); })
+                 : unremembered = Run(text);
+  return match.size == 0 ? nullptr : &match;
 }
 
 }  // namespace firstfault

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -9,42 +10,46 @@
 
 namespace firstfault {
 
-// The groups of one prefix. It holds no pointer, so it serves for any text that starts alike.
+// The groups of one prefix. It holds no pointer, so it serves for any text of the same shape.
 struct PrefixMatch {
   struct Group {
     std::uint32_t start = 0;
+    // 0 if it took no part.
     std::uint32_t size = 0;
-    bool matched = false;
 
-    std::optional<std::string_view> In(std::string_view text) const {
-      return matched ? std::optional(text.substr(start, size)) : std::nullopt;
-    }
+    std::string_view In(std::string_view text) const { return {text.data() + start, size}; }
+    std::optional<std::uint32_t> NumberIn(std::string_view text) const;
   };
 
-  std::size_t size = 0;
-  Group label, host, time, local_time;
-  std::optional<std::uint32_t> rank, local_rank, speaker, worker;
-  // Even if the number is too large to be a rank.
-  bool names_speaker = false;
+  std::uint32_t size = 0;
+  Group label, host, time, local_time, rank, local_rank, speaker, worker;
 };
 
-// A pattern for the start of a line. A writer's lines all have the same prefix, so each thread
-// remembers its latest answers.
+// How far a prefix can reach, which tells how much of a line decides whether it is there. With
+// neither, all of the line does.
+struct Reach {
+  // What ends its name, if the first byte of that cannot come earlier.
+  const char* closer = "";
+  // All the bytes that it may hold, but for digits.
+  const char* made_of = "";
+};
+
+// A pattern for the start of a line. A writer's lines all start alike, so each thread remembers its
+// latest answers.
 class PrefixPattern {
  public:
-  // With no `closer`, it remembers nothing. With one, `pattern` must be a constant.
-  PrefixPattern(std::string_view pattern, std::string_view closer)
-      : pattern_(pattern), identity_(pattern.data()), closer_(closer) {}
+  PrefixPattern(std::string_view pattern, Reach reach);
 
   std::string error() const { return pattern_.error(); }
-  std::optional<PrefixMatch> AtStart(std::string_view text) const;
+  // Null if it is not there. Valid until this thread's next call.
+  const PrefixMatch* AtStart(std::string_view text) const;
 
  private:
-  std::optional<PrefixMatch> Run(std::string_view text) const;
+  PrefixMatch Run(std::string_view text) const;
 
   Pattern pattern_;
-  const void* identity_;
   std::string_view closer_;
+  std::array<bool, 256> may_hold_{};
 };
 
 }  // namespace firstfault

@@ -64,9 +64,7 @@ struct PrefixRow {
   Layer layer;
   // What its first and second bytes may be, which spares RE2 most lines. Empty for any.
   std::array<const char*, 2> starts;
-  // What ends its name, if the first byte of that cannot come earlier. Such a prefix is matched
-  // once and remembered.
-  const char* closer;
+  Reach reach;
   const char* pattern;
   bool lands_inside = false;  // The launcher adds it to each chunk, not to each line.
   bool (*allows)(std::string_view rest, const Origin& origin) = nullptr;
@@ -75,100 +73,68 @@ struct PrefixRow {
 // clang-format off
 constexpr PrefixRow kPrefixes[] = {
     // CRI, kubectl --timestamps, CI services: "2025-03-04T10:00:01.1234567Z "
-    {Layer::kNone, {"12[", kDigits}, "",
+    {Layer::kNone, {"12[", kDigits}, {.made_of = "[]TZ:.+- "},
      R"(\[?(?P<time>\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d))\]?(?: |$))"},
     // SGLang and other loggers: "[2025-06-23 14:27:35 DP0 TP0] "
-    {Layer::kNone, {"12[", kDigits}, "",
+    {Layer::kNone, {"12[", kDigits}, {.made_of = "[]:.,- _ABCDEFGHIJKLMNOPQRSTUVWXYZ"},
      R"(\[?(?P<local_time>\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d)(?:[.,]\d+)?)"
      R"((?: TP(?P<worker>\d+)(?: EP\d+)?\]|(?: [A-Z_]+\d+)*\]?) )"},
     // Horovod: "Tue Mar  4 10:00:01 2025"
-    {Layer::kNone, {"MTWFS", "ouehra"}, "", R"([A-Z]\w\w (?P<local_time>\w{3} [ \d]\d \d\d:\d\d:\d\d \d{4}))"},
+    {Layer::kNone, {"MTWFS", "ouehra"}, {}, R"([A-Z]\w\w (?P<local_time>\w{3} [ \d]\d \d\d:\d\d:\d\d \d{4}))"},
     // Jenkins: "01:13:14 "
-    {Layer::kNone, {"012[", kDigits}, "", R"(\[?\d\d:\d\d:\d\d(?:\.\d+)?\]? )"},
+    {Layer::kNone, {"012[", kDigits}, {.made_of = "[]:. "}, R"(\[?\d\d:\d\d:\d\d(?:\.\d+)?\]? )"},
     // vLLM's logger: "ERROR 06-28 08:50:03 [core.py:1197] "
-    {Layer::kNone, {"EWI", "RAN"}, "", R"((?:ERROR|WARNING|INFO) \d\d-\d\d [\d:]+ \[?[\w./]+:\d+\] )"},
+    {Layer::kNone, {"EWI", "RAN"}, {}, R"((?:ERROR|WARNING|INFO) \d\d-\d\d [\d:]+ \[?[\w./]+:\d+\] )"},
     // kubectl logs --prefix: "[pod/train-worker-0/pytorch] "
-    {Layer::kPod, {"[", "p"}, "] ", R"(\[(?P<label>pod/[^\]\s]+)\] )"},
+    {Layer::kPod, {"[", "p"}, {"] "}, R"(\[(?P<label>pod/[^\]\s]+)\] )"},
     // Open MPI and SageMaker: "[1,3]<stderr>:", "[1,mpirank:10,algo-2]<stderr>:"
-    {Layer::kMpi, {"[", ""}, "]<std",
+    {Layer::kMpi, {"[", ""}, {"]<std"},
      R"(\[[\w.@-]+,(?:mpirank:)?(?P<label>(?P<rank>\d+))(?:,(?P<host>[\w.-]+))?\]<std\w+>:)", true},
     // Horovod without MPI: "[3]<stderr>:"
-    {Layer::kMpi, {"[", kDigits}, "]<std", R"(\[(?P<label>(?P<rank>\d+))\]<std\w+>:)", true},
+    {Layer::kMpi, {"[", kDigits}, {"]<std"}, R"(\[(?P<label>(?P<rank>\d+))\]<std\w+>:)", true},
     // MPICH Hydra: "[3] "
-    {Layer::kMpi, {"[", kDigits}, "] ", R"(\[(?P<label>(?P<rank>\d+))\] )", false, Outermost},
+    {Layer::kMpi, {"[", kDigits}, {"] "}, R"(\[(?P<label>(?P<rank>\d+))\] )", false, Outermost},
     // PyTorch: "[rank3]: Traceback", "[rank3]:[E318 09:26:18"
-    {Layer::kNone, {"[", "r"}, "]:", R"(\[rank(?P<speaker>\d+)\]:)", true, GlobalRank},
+    {Layer::kNone, {"[", "r"}, {"]:"}, R"(\[rank(?P<speaker>\d+)\]:)", true, GlobalRank},
     // torchrun --tee: "[default2]:", and "[rank2]:" under --role rank
-    {Layer::kTee, {"[", ""}, "]:", R"(\[(?P<label>[A-Za-z_][\w-]*?(?P<local_rank>\d+))\]:)", true},
+    {Layer::kTee, {"[", ""}, {"]:"}, R"(\[(?P<label>[A-Za-z_][\w-]*?(?P<local_rank>\d+))\]:)", true},
     // A prefix template that we were not told of: "[trainer|11|3]:". Its numbers could be anything.
-    {Layer::kTee, {"[", ""}, "]:", R"(\[(?P<label>(?:[\w-]+[ |,:=])+[\w-]*\d)\]: ?)", false, NotAClock},
+    {Layer::kTee, {"[", ""}, {"]:"}, R"(\[(?P<label>(?:[\w-]+[ |,:=])+[\w-]*\d)\]: ?)", false, NotAClock},
     // vLLM: "(EngineCore pid=222) ", "(VllmWorker TP0 pid=41) "
-    {Layer::kEngine, {"(", "VEWA"}, ") ",
+    {Layer::kEngine, {"(", "VEWA"}, {") "},
      R"(\((?P<label>(?:(?:VllmWorker TP|VllmWorker rank=|Worker_TP)(?P<worker>\d+)(?:_EP\d+)?|EngineCore|VllmWorker\w*|Worker|A(?:PI|pi)Server)(?:[_ ][\w= ]+)? pid=\d+)\) )"},
     // Ray and SkyPilot: "(Name pid=41, ip=192.0.2.11) ", "(worker1, rank=1, pid=42, ip=192.0.2.11) "
-    {Layer::kActor, {"(", ""}, "", R"(\((?P<label>(?:\S.*? )??pid=\d+(?:, ip=(?P<host>[\w.:]+))?)\)(?: |$))"},
+    {Layer::kActor, {"(", ""}, {}, R"(\((?P<label>(?:\S.*? )??pid=\d+(?:, ip=(?P<host>[\w.:]+))?)\)(?: |$))"},
     // srun --label, and ctest: " 7: ", "P1 7: ". A task is not a rank.
-    {Layer::kTask, {" P0123456789", " :P0123456789"}, ":", R"( *(?P<label>(?:P\d+ +)?\d+):(?: |$))", false, Outermost},
+    {Layer::kTask, {" P0123456789", " :P0123456789"}, {.made_of = " P:"}, R"( *(?P<label>(?:P\d+ +)?\d+):(?: |$))", false, Outermost},
     // pdsh, DeepSpeed: "192.0.2.10: ", "worker-1: ", "node07.example.org: "
-    {Layer::kHost, {kDigits, ".0123456789"}, ": ", R"((?P<label>(?P<host>\d+\.\d+\.\d+\.\d+)): )", false, NotBar},
-    {Layer::kHost, {"", ""}, ": ",
+    {Layer::kHost, {kDigits, ".0123456789"}, {": "}, R"((?P<label>(?P<host>\d+\.\d+\.\d+\.\d+)): )", false, NotBar},
+    {Layer::kHost, {"", ""}, {": "},
      R"((?P<label>(?P<host>localhost|[a-zA-Z][a-zA-Z0-9-]*\d[a-z0-9-]*(?:\.[a-z0-9-]+){0,5})): )",
      false, IsHost},
     // The template "${hostname}:${rank}: ", or the same with a local rank: "node02:11: "
-    {Layer::kTee, {"", ""}, "", R"((?P<label>(?P<host>[a-zA-Z][a-zA-Z-]*\d[a-z0-9-]*):\d+):(?: |$))", false,
+    {Layer::kTee, {"", ""}, {}, R"((?P<label>(?P<host>[a-zA-Z][a-zA-Z-]*\d[a-z0-9-]*):\d+):(?: |$))", false,
      IsHostOfWorker},
     // The same with any other name: "master: ", "gpu_node_1: "
-    {Layer::kHost, {"", ""}, ": ", R"((?P<label>(?P<host>[a-z][a-z0-9_-]*)): )", false, BeforeWorkerOutput},
+    {Layer::kHost, {"", ""}, {": "}, R"((?P<label>(?P<host>[a-z][a-z0-9_-]*)): )", false, BeforeWorkerOutput},
     // Docker Compose: "trainer-1  | "
-    {Layer::kPod, {"", ""}, "", R"((?P<label>[a-z][\w.-]*[-_]\d+) +\| )", false, Outermost},
+    {Layer::kPod, {"", ""}, {}, R"((?P<label>[a-z][\w.-]*[-_]\d+) +\| )", false, Outermost},
 };
 // clang-format on
 
-std::optional<absl::Time> ParseTime(std::string_view text,
-                                    std::initializer_list<const char*> formats) {
-  absl::Time time;
-  for (const char* format : formats) {
-    // Protobuf's JSON refuses years outside 1 to 9999, and no real log is near either.
-    if (absl::ParseTime(format, {text.data(), text.size()}, &time, nullptr) &&
-        time >= absl::UnixEpoch() && time < absl::FromUnixSeconds(1LL << 37)) {
-      return time;
-    }
-  }
-  return std::nullopt;
-}
-
-// Lines come many to a second.
-std::optional<absl::Time> ParseLocalTime(std::string_view text) {
-  thread_local std::string last_text;
-  thread_local std::optional<absl::Time> last_time;
-  if (text != last_text) {
-    last_text = text;
-    last_time = ParseTime(text, {"%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S", "%b %d %H:%M:%S %Y"});
-  }
-  return last_time;
-}
-
 void Note(const PrefixMatch& match, std::string_view text, Layer layer, Origin& origin) {
-  if (const auto label = match.label.In(text)) {
-    origin.labels[static_cast<int>(layer)] = ToField(*label, limits::kPrefixBytes);
-  }
-  if (const auto host = match.host.In(text)) origin.host = ToField(*host, limits::kPrefixBytes);
-  if (match.rank) origin.rank = match.rank;
-  if (match.local_rank) origin.local_rank = match.local_rank;
-  if (match.speaker) origin.speaker = match.speaker;
-  if (match.worker) {
-    origin.speaker = match.worker;
+  if (match.label.size > 0)
+    origin.labels[static_cast<int>(layer)] = match.label.In(text).substr(0, limits::kPrefixBytes);
+  if (match.host.size > 0) origin.host = match.host.In(text).substr(0, limits::kPrefixBytes);
+  if (const auto rank = match.rank.NumberIn(text)) origin.rank = rank;
+  if (const auto rank = match.local_rank.NumberIn(text)) origin.local_rank = rank;
+  if (const auto rank = match.speaker.NumberIn(text)) origin.speaker = rank;
+  if (const auto rank = match.worker.NumberIn(text)) {
+    origin.speaker = rank;
     origin.labelled_by_logger = layer == Layer::kNone;
   }
-  // The outermost time with a zone is the one that compares best between hosts.
-  if (origin.time && !origin.zone_unknown) return;
-  if (const auto time = match.time.In(text)) {
-    origin.time = ParseTime(*time, {absl::RFC3339_full});
-    origin.zone_unknown = false;
-  } else if (const auto local = match.local_time.In(text)) {
-    origin.time = ParseLocalTime(*local);
-    origin.zone_unknown = origin.time.has_value();
-  }
+  if (origin.zoned_time.empty()) origin.zoned_time = match.time.In(text);
+  if (match.local_time.size > 0) origin.local_time = match.local_time.In(text);
 }
 
 // Whether `after` is the start of something new, and not the rest of `before`.
@@ -179,34 +145,6 @@ bool StartsAfresh(std::string_view before, std::string_view after) {
       word.starts_with('/') || word.starts_with('.') || Contains(before, "[CUDA_KERNEL");
   return !in_path && (after.starts_with('/') || after.starts_with("../"));
 }
-
-// Finds each line end or bracket in turn. find_first_of would call memchr for every byte.
-class Stops {
- public:
-  explicit Stops(std::string_view line) : end_(line.data() + line.size()) {
-    for (std::size_t i = 0; i < kBytes.size(); ++i) next_[i] = Find(line.data(), kBytes[i]);
-  }
-
-  // `rest` ends where the line does, and `from` never moves back in the line.
-  std::size_t In(std::string_view rest, std::size_t from) {
-    for (std::size_t i = 0; i < kBytes.size(); ++i) {
-      if (next_[i] < rest.data() + from) next_[i] = Find(rest.data() + from, kBytes[i]);
-    }
-    const char* stop = std::ranges::min(next_);
-    return stop == end_ ? kNowhere : stop - rest.data();
-  }
-
- private:
-  static constexpr std::array kBytes = {'\r', '\n', '['};
-
-  const char* Find(const char* from, char byte) const {
-    const std::string_view rest(from, end_);
-    return from + std::min(rest.find(byte), rest.size());
-  }
-
-  const char* end_;
-  std::array<const char*, kBytes.size()> next_{};
-};
 
 // A name with no brackets ends in a colon, or has a bar after it.
 bool StartsWithBareName(std::string_view text) {
@@ -248,18 +186,6 @@ absl::StatusOr<std::string> TemplatePattern(const std::string& text) {
 
 }  // namespace
 
-std::string Origin::Key(Layer end) const {
-  std::string key;
-  for (int i = 0; i < static_cast<int>(end); ++i) {
-    if (labels[i].empty()) continue;
-    const auto layer = static_cast<Layer>(i);
-    const char* word = layer == Layer::kTask ? "task " : layer == Layer::kMpi ? "rank " : "";
-    if (!key.empty()) key += ' ';
-    key.append(word).append(labels[i]);
-  }
-  return key;
-}
-
 bool FollowsGlobalRank(std::string_view text) {
   if (text.empty() || text[0] == '\r' || text[0] == '\n') return true;
   // PyTorch adds one space to Python's even indents, so two are the line's own.
@@ -278,7 +204,7 @@ absl::StatusOr<Prefixes> Prefixes::Create(const std::vector<std::string>& templa
     if (text.empty()) continue;
     const absl::StatusOr<std::string> pattern = TemplatePattern(text);
     if (!pattern.ok()) return pattern.status();
-    prefixes.rules_.push_back({Layer::kTee, PrefixPattern(*pattern, ""), true, nullptr});
+    prefixes.rules_.push_back({Layer::kTee, PrefixPattern(*pattern, {}), true, nullptr});
     if (const std::string error = prefixes.rules_.back().pattern.error(); !error.empty()) {
       return absl::InvalidArgumentError(absl::StrCat("--line-prefix ", text, ": ", error));
     }
@@ -288,7 +214,7 @@ absl::StatusOr<Prefixes> Prefixes::Create(const std::vector<std::string>& templa
   std::uint64_t bit = 1;
   for (const PrefixRow& row : kPrefixes) {
     prefixes.rules_.push_back(
-        {row.layer, PrefixPattern(row.pattern, row.closer), row.lands_inside, row.allows});
+        {row.layer, PrefixPattern(row.pattern, row.reach), row.lands_inside, row.allows});
     Allow(row.starts[0], bit, prefixes.by_first_byte_);
     Allow(row.starts[1], bit, prefixes.by_second_byte_);
     if (*row.starts[0] == 0) prefixes.bare_names_ |= bit;
@@ -306,10 +232,10 @@ bool Prefixes::StripOne(std::string_view& text, Origin& origin, bool inside_line
     const bool may_repeat = rule.layer == Layer::kNone || rule.layer == Layer::kActor;
     const unsigned layer = may_repeat ? 0 : 1U << static_cast<int>(rule.layer);
     if ((layers_seen & layer) != 0 || (inside_line && !rule.lands_inside)) return false;
-    const auto match = rule.pattern.AtStart(text);
-    if (!match) return false;
+    const PrefixMatch* match = rule.pattern.AtStart(text);
+    if (match == nullptr) return false;
     std::string_view rest = text.substr(match->size);
-    if (match->names_speaker) {
+    if (match->speaker.size > 0) {
       if (!rule.allows(rest, origin)) return false;
       if (rest.starts_with(' ')) rest.remove_prefix(1);
     } else if (rule.allows != nullptr) {
@@ -327,7 +253,7 @@ bool Prefixes::StripOne(std::string_view& text, Origin& origin, bool inside_line
   const auto first = static_cast<unsigned char>(text[0]);
   const auto second = static_cast<unsigned char>(text.size() > 1 ? text[1] : 0);
   std::uint64_t rows = by_first_byte_[first] & by_second_byte_[second];
-  if (!StartsWithBareName(text)) rows &= ~bare_names_;
+  if (origin.speaker || !StartsWithBareName(text)) rows &= ~bare_names_;
   for (; rows != 0; rows &= rows - 1) {
     if (strips(rules_[templates_ + std::countr_zero(rows)])) return true;
   }
@@ -348,31 +274,47 @@ bool Prefixes::LandsAt(std::string_view text, const Origin& origin) const {
   if (!after.starts_with(':') && !after.starts_with("<std")) return false;
 
   return std::ranges::any_of(rules_, [&](const Rule& rule) {
-    const auto match = rule.lands_inside ? rule.pattern.AtStart(text) : std::nullopt;
-    if (!match) return false;
+    const PrefixMatch* match = rule.lands_inside ? rule.pattern.AtStart(text) : nullptr;
+    if (match == nullptr) return false;
     if (rule.layer != Layer::kTee) return true;
     // "x[i0]:" is not a prefix: the role must be torchrun's default, or the one that began the
     // line.
     const auto role = [](std::string_view label) {
       return label.substr(0, label.find_first_of(kDigits));
     };
-    const std::string_view landed = role(*match->label.In(text));
+    const std::string_view landed = role(match->label.In(text));
     return landed == "default" || landed == role(origin.label(Layer::kTee));
   });
 }
 
-std::vector<Piece> Prefixes::Split(std::string_view line) const {
-  std::vector<Piece> pieces(1);
-  Strip(line, pieces[0].origin);
-  Stops stops(line);
+void Pieces::Extend(std::string_view more, std::size_t most) {
+  std::string_view& text = all.back().text;
+  if (text.empty() || text.end() == more.begin()) {
+    text = {more.begin() - text.size(), more.end()};
+    return;
+  }
+  joined_.reserve(most);
+  if (text.end() != joined_.data() + joined_.size())
+    joined_.insert(joined_.end(), text.begin(), text.end());
+  joined_.insert(joined_.end(), more.begin(), more.end());
+  const std::size_t size = text.size() + more.size();
+  text = {joined_.data() + joined_.size() - size, size};
+}
+
+Pieces Prefixes::Split(std::string_view line) const {
+  const std::size_t size = line.size();
+  const auto find_stop = [&](std::size_t from) { return FindAnyOf<'\r', '\n', '['>(line, from); };
+  Pieces result;
+  auto& pieces = result.all;
+  Strip(line, pieces.emplace_back().origin);
   while (!line.empty()) {
-    std::size_t stop = stops.In(line, 0);
+    std::size_t stop = find_stop(0);
     while (stop != std::string_view::npos && line[stop] == '[' &&
            !LandsAt(line.substr(stop), pieces.back().origin)) {
-      stop = stops.In(line, stop + 1);
+      stop = find_stop(stop + 1);
     }
     Piece& current = pieces.back();
-    current.text += line.substr(0, stop);
+    result.Extend(line.substr(0, stop), size);
     if (stop == std::string_view::npos) break;
 
     const bool landed = line[stop] == '[';
@@ -385,7 +327,7 @@ std::vector<Piece> Prefixes::Split(std::string_view line) const {
     Strip(line, origin, landed);
     if (!origin.local_rank) origin.local_rank = current.origin.local_rank;
     if (landed && line.size() == before.size()) {
-      current.text += line[0];
+      result.Extend(line.substr(0, 1), size);
       line.remove_prefix(1);
       continue;
     }
@@ -393,9 +335,9 @@ std::vector<Piece> Prefixes::Split(std::string_view line) const {
     if (landed && same_writer && !line.empty() && !StartsAfresh(current.text, line)) continue;
     current.interrupted = landed && !origin.speaker;
     if (current.text.empty() && !current.origin.speaker) pieces.pop_back();
-    pieces.push_back({std::move(origin)});
+    pieces.push_back({origin});
   }
-  return pieces;
+  return result;
 }
 
 }  // namespace firstfault

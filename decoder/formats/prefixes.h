@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "decoder/formats/origin.h"
 #include "decoder/formats/prefix_pattern.h"
@@ -22,9 +23,26 @@ bool FollowsGlobalRank(std::string_view text);
 // One writer's share of a line.
 struct Piece {
   Origin origin;
-  std::string text;
+  std::string_view text = "";
   // Another writer's prefix ended it, so it goes on in a later line.
   bool interrupted = false;
+};
+
+// The pieces of a line, which must outlive them.
+class Pieces {
+ public:
+  Pieces() = default;
+  Pieces(Pieces&&) = default;
+
+  // Adds to the last piece's text. All texts together come to at most `most` bytes.
+  void Extend(std::string_view more, std::size_t most);
+  bool has_joined() const { return !joined_.empty(); }
+
+  absl::InlinedVector<Piece, 1> all;
+
+ private:
+  // The texts that lie on both sides of a prefix.
+  std::vector<char> joined_;
 };
 
 class Prefixes {
@@ -36,7 +54,7 @@ class Prefixes {
   void Strip(std::string_view& text, Origin& origin) const { Strip(text, origin, false); }
 
   // Splits a clean line at carriage returns and at prefixes that landed inside it.
-  std::vector<Piece> Split(std::string_view line) const;
+  Pieces Split(std::string_view line) const;
 
  private:
   struct Rule {

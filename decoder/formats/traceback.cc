@@ -80,7 +80,7 @@ bool MayBeOwnFrame(std::string_view text) {
 bool IsLibrary(const v1::Frame& frame) {
   static const Pattern kLibrary(
       R"((?:site|dist)-packages|[/\\][Ll]ib(?:64)?[/\\]python\d|^<|\.pyx$|torchinductor_|/firstfault/values/|/bin/[\w-]+$)");
-  return kLibrary.In(frame.file());
+  return kLibrary.InAgain(frame.file());
 }
 
 std::optional<Evidence::Severity> SeverityFrom(const v1::Frame& outermost) {

@@ -1,8 +1,21 @@
 #include "decoder/formats/work.h"
 
+#include <algorithm>
+#include <cstring>
+
 #include "decoder/formats/pattern.h"
 
 namespace firstfault {
+namespace {
+
+bool IsWork(std::string_view line) {
+  static const Pattern kWork(
+      R"((?i:(?:\b|_)(?:step|iter|iteration|epoch|batch)s?['"]?[ :=#\[(]+\d|loss\w*['"]?[ :=]+-?\d|accuracy['"]?[ :=]+\d|throughput\W+\d)|)"
+      R"(\d ?(?:it/s|s/it|tokens/s)|" \d\d\d OK|(?:Decode|Prefill) batch)");
+  return kWork.InAgain(line);
+}
+
+}  // namespace
 
 const Prefilter& ActivityFilter() {
   static const Prefilter filter([] {
@@ -32,15 +45,20 @@ Activity ActivityOf(std::string_view text) {
       R"(\b(?:Start(?:ing)?|STARTING|Running|RUNNING|Launching|Resuming|Restarting|start(?:ing)?|resuming|restarting):? (?:a |the |new |next )?)"
       R"((?i:train|run\b|job\b|experiment|trial|benchmark|from|fold|seed|config))");
   if (ActivityFilter().Find(text, 0).literal == nullptr) return Activity::kNone;
-  if (kStart.In(text)) return Activity::kStart;
-  return ShowsWork(text) ? Activity::kWork : Activity::kNone;
+  if (kStart.InAgain(text)) return Activity::kStart;
+  return IsWork(text) ? Activity::kWork : Activity::kNone;
 }
 
 bool ShowsWork(std::string_view lines) {
-  static const Pattern kWork(
-      R"((?i:(?:\b|_)(?:step|iter|iteration|epoch|batch)s?['"]?[ :=#\[(]+\d|loss\w*['"]?[ :=]+-?\d|accuracy['"]?[ :=]+\d|throughput\W+\d)|)"
-      R"(\d ?(?:it/s|s/it|tokens/s)|" 200 OK|(?:Decode|Prefill) batch)");
-  return kWork.In(lines);
+  for (Prefilter::Hit hit = ActivityFilter().Find(lines, 0); hit.literal != nullptr;
+       hit = ActivityFilter().Find(lines, 0)) {
+    const auto* newline = static_cast<const char*>(memrchr(lines.data(), '\n', hit.position));
+    const std::size_t start = newline == nullptr ? 0 : newline + 1 - lines.data();
+    const std::size_t end = std::min(lines.find('\n', hit.position), lines.size());
+    if (IsWork(lines.substr(start, end - start))) return true;
+    lines.remove_prefix(end);
+  }
+  return false;
 }
 
 std::optional<std::uint64_t> StepOf(std::string_view text) {
@@ -48,9 +66,10 @@ std::optional<std::uint64_t> StepOf(std::string_view text) {
   // "step 0.52 s", "time per step: 812", "ms/iter 40".
   static const Pattern kTiming(
       R"((?i:(?:per |/)(?:step|iter)|(?:step|iter)[ :=]+\d+(?:\.\d| ?m?s\b)))");
+  if (!kStep.InAgain(text)) return std::nullopt;
   std::string without_timings(text);
-  RE2::GlobalReplace(&without_timings, kTiming.regex(), "");
-  const auto match = kStep.Find(without_timings);
+  if (kTiming.InAgain(text)) RE2::GlobalReplace(&without_timings, kTiming.regex(), "");
+  const auto match = kStep.FindAgain(without_timings);
   return match ? match->Number("step") : std::nullopt;
 }
 

@@ -110,7 +110,7 @@ void AssertReader::ReadDeviceLines(const Origin& origin, std::string_view& text)
     reading_.asserts.AddTorn(origin, why,
                              kind == DeviceLineKind::kFatal || kind == DeviceLineKind::kUnknown);
   };
-  for (std::size_t at = text.find(kDeviceLineTag); at != std::string_view::npos;
+  for (std::size_t at = Find(text, kDeviceLineTag); at != std::string_view::npos;
        at = text.find(kDeviceLineTag, at)) {
     if (!IsDeviceLine(text.substr(at))) {
       ++at;
@@ -166,7 +166,7 @@ void AssertReader::Record(const Origin& labelled, ParsedAsserts& parsed, bool cu
   for (AssertRecord& record : parsed.records) {
     if (cut_short && &record == &parsed.records.back()) record.finding.clear_message();
     PlainAssert plain{nullptr, record.coordinates, std::string(record.message)};
-    if (origin.time) plain.printed = reading_.ledger.WhenIs(origin);
+    if (origin.printed()) plain.printed = reading_.ledger.WhenIs(origin);
     plain.site = reading_.asserts.Add(origin, std::move(record));
     if (plain.site != nullptr) plain_ = std::move(plain);
     ++events_;

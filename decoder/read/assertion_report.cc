@@ -26,8 +26,8 @@ bool ReadAssertionReport(const Piece& piece, Reading& reading) {
   v1::OpenBlock* block = text.starts_with(kAssertionReportStart)
                              ? &reading.blocks.Open(kKind, piece.origin)
                              : reading.blocks.Find(kKind, piece.origin);
-  const std::size_t equals = text.find(" = ");
-  if (block == nullptr || equals == std::string_view::npos) return false;
+  const std::size_t equals = block == nullptr ? kNowhere : text.find(" = ");
+  if (equals == kNowhere) return false;
 
   const std::string_view key = text.substr(0, equals);
   const std::string_view value = text.substr(equals + 3);

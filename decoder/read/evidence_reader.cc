@@ -41,7 +41,7 @@ void BeginTraceback(const Origin& origin, std::string_view lead, bool plain_head
 
 // Returns whether the line announces a traceback, or begins one.
 bool ReadOpening(const Origin& origin, std::string_view text, Reading& reading) {
-  const std::size_t heading = text.find(kTracebackStart);
+  const std::size_t heading = Find(text, kTracebackStart);
   const Herald* herald = FindHerald(text);
   if (heading != kNowhere) {
     const std::string_view after = text.substr(heading + std::string_view(kTracebackStart).size());
@@ -61,13 +61,13 @@ bool ReadOpening(const Origin& origin, std::string_view text, Reading& reading) 
 void NoteFrame(std::string_view text, v1::OpenBlock& traceback) {
   const bool outermost = traceback.pieces() == 0;
   if (!outermost && !MayBeOwnFrame(text)) return;
-  const std::optional<v1::Frame> frame = ParseFrame(text);
+  std::optional<v1::Frame> frame = ParseFrame(text);
   if (!frame) return;
   traceback.set_pieces(traceback.pieces() + 1);
-  if (!IsLibrary(*frame)) *traceback.mutable_frame() = *frame;
   const std::optional<Evidence::Severity> severity =
       outermost ? SeverityFrom(*frame) : std::nullopt;
   if (severity && !traceback.has_severity()) traceback.set_severity(*severity);
+  if (!IsLibrary(*frame)) *traceback.mutable_frame() = *std::move(frame);
 }
 
 // After a fatal signal, the innermost frame comes first.

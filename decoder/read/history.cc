@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <span>
 #include <utility>
 
 #include "base/text.h"
@@ -17,10 +18,10 @@ constexpr int kMostLinesParsed = 100;
 
 bool IsOrdinary(const Grammar& grammar, std::string_view text) {
   static const Pattern kTraceback(
-      R"(  |(?:Traceback|During handling of|The above exception was|Search for `cuda|)"
+      R"((?:Traceback|During handling of|The above exception was|Search for `cuda|)"
       R"(CUDA kernel errors might|For debugging consider|terminate called|frame #|Exception raised from|coredump:|)"
       R"(Looking for device-side|Assertion failure \d|But at least \d)|[=*-]{8})");
-  if (Trim(text).empty() || kTraceback.Starts(text)) return false;
+  if (text.starts_with("  ") || Trim(text).empty() || kTraceback.Starts(text)) return false;
   // A custom dialect with no literal of its own makes every line a hit.
   const Literal* literal = grammar.prefilter.Find(text, 0).literal;
   return literal == nullptr || literal->text.empty() || literal->only_names_rank;
@@ -60,26 +61,32 @@ void History::WalkBack(const Grammar& grammar, const Origin& writer, Visit visit
   std::string_view text = Tail(limits::kHistoryBytes);
   if (cut_ || text.size() < text_.size() + borrowed_.size())
     text.remove_prefix(text.find('\n') + 1);
-  const std::string key = writer.StreamKey();
+  const auto stream_labels = [](const Origin& origin) {
+    return std::span(origin.labels).first(static_cast<int>(Layer::kEngine));
+  };
+  std::string room;
   for (int parsed = 0; !text.empty() && parsed < kMostLinesParsed;) {
     text.remove_suffix(1);
     // rfind goes byte by byte.
     const auto* newline = static_cast<const char*>(memrchr(text.data(), '\n', text.size()));
     const std::string_view line = text.substr(newline == nullptr ? 0 : newline + 1 - text.data());
     text.remove_suffix(line.size());
-    if (!std::ranges::all_of(writer.labels, [&](auto& label) { return Contains(line, label); })) {
+    if (!std::ranges::all_of(writer.labels,
+                             [&](auto label) { return label.empty() || Contains(line, label); })) {
       continue;
     }
     const std::optional<ContainerRecord> record = OpenEnvelope(line);
     if (record && record->partial) continue;
-    const std::vector<Piece> pieces =
-        grammar.prefixes.Split(CleanLine(record ? record->text : line));
+    const Pieces split = grammar.prefixes.Split(CleanLine(record ? record->text : line, room));
+    const auto& pieces = split.all;
     // PyTorch leaves a blank line for each failing thread.
     if (pieces.size() > 1 || !pieces[0].text.empty()) ++parsed;
     for (std::size_t i = pieces.size(); i-- > 0;) {
       const Origin& origin = pieces[i].origin;
       const bool other_rank = origin.speaker && writer.speaker && origin.speaker != writer.speaker;
-      if (origin.StreamKey() == key && !other_rank && !visit(pieces[i].text)) return;
+      if (std::ranges::equal(stream_labels(origin), stream_labels(writer)) && !other_rank &&
+          !visit(pieces[i].text))
+        return;
     }
   }
 }
@@ -87,8 +94,8 @@ void History::WalkBack(const Grammar& grammar, const Origin& writer, Visit visit
 std::vector<std::string> History::Previous(const Grammar& grammar, const Origin& writer,
                                            std::size_t most) const {
   std::vector<std::string> lines;
-  WalkBack(grammar, writer, [&](const std::string& text) {
-    lines.push_back(text);
+  WalkBack(grammar, writer, [&](std::string_view text) {
+    lines.emplace_back(text);
     return lines.size() < most;
   });
   return lines;

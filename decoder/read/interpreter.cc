@@ -33,12 +33,14 @@ std::optional<std::uint32_t> LeadingNumber(std::string_view& line) {
 }
 
 // MPICH puts a rank where some viewers put the line's number. Ranks do not go on rising by one.
-bool CountsLines(std::string_view line, std::string_view history) {
+bool CountsLines(std::string_view line, const History& earlier_lines) {
   constexpr std::uint32_t kEnough = 3;
   constexpr std::uint32_t kMostLooked = 40;
   std::optional<std::uint32_t> number = LeadingNumber(line);
+  if (!number) return false;
+  std::string_view history = earlier_lines.Tail(limits::kHistoryBytes);
   std::uint32_t run = 0;
-  for (; number && !history.empty() && run < kMostLooked; ++run) {
+  for (; !history.empty() && run < kMostLooked; ++run) {
     history.remove_suffix(1);
     std::string_view earlier = history.substr(history.rfind('\n') + 1);
     history.remove_suffix(earlier.size());
@@ -58,11 +60,11 @@ std::vector<Literal> Interpreter::Literals() {
   return literals;
 }
 
-Interpreter::Outcome Interpreter::Read(std::string_view line) {
+Interpreter::Outcome Interpreter::Read(std::string_view line, bool marked) {
   reading_.blocks.Expire();
   const bool was_attentive = attentive();
   Outcome outcome;
-  if (!in_record() && !reading_.grammar.MayHoldEvidence(line)) {
+  if (!in_record() && !marked) {
     ReadOrdinary(line);
     NameRanks(line);
   } else if (std::optional<ContainerRecord> record = OpenEnvelope(line)) {
@@ -73,7 +75,7 @@ Interpreter::Outcome Interpreter::Read(std::string_view line) {
     if (!record->partial || partial.size() >= limits::kLineBytes)
       outcome = ReadUnwrapped(std::exchange(partial, {}));
   } else {
-    outcome = ReadUnwrapped(line);
+    outcome = ReadUnwrapped(line, !marked);
   }
   if (was_attentive || attentive()) outcome.plain.reset();
   return outcome;
@@ -90,8 +92,9 @@ void Interpreter::NameRank(const Origin& origin) {
 void Interpreter::NameRanks(std::string_view line) {
   if (!Contains(line, kRankTag)) return;
   const std::optional<ContainerRecord> record = OpenEnvelope(line);
-  const std::string clean = CleanLine(record ? record->text : line);
-  for (const Piece& piece : Split(clean)) {
+  std::string room;
+  const Pieces pieces = Split(CleanLine(record ? record->text : line, room));
+  for (const Piece& piece : pieces.all) {
     const std::optional<std::uint32_t> rank = piece.origin.speaker;
     if (rank && Contains(line, absl::StrCat("[rank", *rank))) NameRank(piece.origin);
   }
@@ -99,13 +102,16 @@ void Interpreter::NameRanks(std::string_view line) {
 
 // A progress bar's line holds many updates.
 void Interpreter::ReadOrdinary(std::string_view line) {
+  if (!reading_.sequel.watching()) return;
   if (!reading_.sequel.counting() && ActivityFilter().Find(line, 0).literal == nullptr) return;
-  const std::string clean = CleanLine(line);
-  for (const absl::string_view text : absl::StrSplit(clean, '\r', absl::SkipWhitespace()))
+  std::string room;
+  const std::string_view clean = CleanLine(line, room);
+  for (const absl::string_view text :
+       absl::StrSplit(absl::string_view(clean.data(), clean.size()), '\r', absl::SkipWhitespace()))
     reading_.restarts.ReadOrdinary({text.data(), text.size()});
 }
 
-std::vector<Piece> Interpreter::Split(std::string_view clean) const {
+Pieces Interpreter::Split(std::string_view clean) const {
   if (reading_.state.numbered_lines()) LeadingNumber(clean);
   return reading_.grammar.prefixes.Split(clean);
 }
@@ -118,14 +124,17 @@ void Interpreter::Finish() {
   FinishTraceback(reading_);
 }
 
-Interpreter::Outcome Interpreter::ReadUnwrapped(std::string_view line) {
-  const std::string clean = CleanLine(line);
-  if (!reading_.state.numbered_lines() &&
-      CountsLines(clean, reading_.history.Tail(limits::kHistoryBytes))) {
+Interpreter::Outcome Interpreter::ReadUnwrapped(std::string_view line, bool unmarked) {
+  std::string room;
+  const std::string_view clean = CleanLine(line, room);
+  if (!reading_.state.numbered_lines() && CountsLines(clean, reading_.history)) {
     reading_.state.set_numbered_lines(true);
     reading_.ledger.NewEpoch();
   }
-  const std::vector<Piece> pieces = Split(clean);
+  const Pieces split = Split(clean);
+  const auto& pieces = split.all;
+  // Cleaning, or joining a writer's text, may bring a literal to light.
+  const bool as_raw = room.empty() && !split.has_joined();
   AssertReader asserts(reading_);
   Outcome outcome;
   for (const Piece& piece : pieces) {
@@ -135,7 +144,7 @@ Interpreter::Outcome Interpreter::ReadUnwrapped(std::string_view line) {
       continue;
     }
     // Most lines of a traceback have no literal, and need not be searched for each one.
-    const bool marked = reading_.grammar.MayHoldEvidence(piece.text);
+    const bool marked = !(unmarked && as_raw) && reading_.grammar.MayHoldEvidence(piece.text);
     const bool may_assert = marked || piece.interrupted ||
                             reading_.blocks.Find(BlockKind::kFragment, piece.origin) != nullptr;
     if (may_assert && asserts.Read(piece)) {

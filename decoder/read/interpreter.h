@@ -21,8 +21,9 @@ class Interpreter {
 
   explicit Interpreter(Reading& reading) : reading_(reading) {}
 
-  // Takes a raw line with no newline.
-  Outcome Read(std::string_view line);
+  // Takes a raw line with no newline. It is `marked` if the grammar says that it may hold evidence.
+  Outcome Read(std::string_view line, bool marked);
+  Outcome Read(std::string_view line) { return Read(line, reading_.grammar.MayHoldEvidence(line)); }
   // Reads what still waits for the rest of its line.
   void Finish();
 
@@ -41,8 +42,8 @@ class Interpreter {
   void NameRank(const Origin& origin);
   void NameRanks(std::string_view line);
   void ReadOrdinary(std::string_view line);
-  std::vector<Piece> Split(std::string_view clean) const;
-  Outcome ReadUnwrapped(std::string_view line);
+  Pieces Split(std::string_view clean) const;
+  Outcome ReadUnwrapped(std::string_view line, bool unmarked = false);
 
   Reading& reading_;
 };

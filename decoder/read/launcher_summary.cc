@@ -17,9 +17,10 @@ bool ReadLauncherSummary(const Piece& piece, Reading& reading) {
       R"(exitcode +: (?P<code>-?\d+)(?: \(pid: (?P<pid>\d+))?))");
   constexpr BlockKind kKind = BlockKind::kLauncherSummary;
   const std::string_view text = piece.text;
-  if (Trim(text).ends_with(kSummaryStart) || Trim(text) == kRootCause) {
+  const std::string_view bare = Trim(text);
+  if (bare.ends_with(kSummaryStart) || bare == kRootCause) {
     reading.blocks.Close(BlockKind::kTraceback, piece.origin);
-    reading.blocks.Open(kKind, piece.origin).mutable_exit()->set_blamed(Trim(text) == kRootCause);
+    reading.blocks.Open(kKind, piece.origin).mutable_exit()->set_blamed(bare == kRootCause);
     reading.restarts.EndLaunch(piece.origin);
     reading.restarts.EndStep();
     return true;
@@ -28,18 +29,23 @@ bool ReadLauncherSummary(const Piece& piece, Reading& reading) {
   if (block == nullptr) return false;
   if (text.starts_with("====") && block->exit().blamed()) reading.blocks.Close(kKind, piece.origin);
   // Each entry starts afresh, so that fields in the wrong order make no exit.
-  if (text.starts_with('[') && Trim(text).ends_with("]:")) block->clear_rank();
+  if (text.starts_with('[') && bare.ends_with("]:")) block->clear_rank();
   if (!text.starts_with("  ")) return false;
 
   reading.blocks.Extend(*block);
   v1::WorkerExit& exit = *block->mutable_exit();
   Origin worker = piece.origin;
   if (block->has_rank()) worker.speaker = block->rank();
-  const auto field = kField.FindAgain(text);
+  const bool named =
+      bare.starts_with("host ") || bare.starts_with("rank ") || bare.starts_with("exitcode ");
+  const auto field = named ? kField.FindAgain(text) : std::nullopt;
   if (!field) {
-    std::optional<Classified> line = worker.speaker ? Classify(Trim(text)) : std::nullopt;
+    // The launcher's copy of an error counts only if the worker's own was not seen.
+    const bool unheard =
+        worker.speaker && !reading.restarts.HasEnded(*worker.speaker, exit.local_rank());
+    std::optional<Classified> line = unheard ? Classify(bare) : std::nullopt;
     if (line && line->row->role != v1::Evidence::ROLE_UNSPECIFIED)
-      reading.evidence.AddQuoted(worker, exit.local_rank(), *std::move(line));
+      reading.evidence.AddQuoted(worker, *std::move(line));
   } else if (const auto host = field->Text("host")) {
     exit.set_host(ToField(*host, limits::kPrefixBytes));
   } else if (const auto rank = field->Number("rank")) {

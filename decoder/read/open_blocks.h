@@ -1,11 +1,12 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <charconv>
 #include <cstdint>
 #include <limits>
 #include <string>
 
-#include "absl/strings/str_cat.h"
 #include "decoder/cursor.h"
 #include "decoder/formats/origin.h"
 #include "firstfault/v1/state.pb.h"
@@ -82,12 +83,19 @@ class OpenBlocks {
     for (const auto& block : blocks_) kinds_ |= Bit(block.first[0]);
   }
 
-  static std::string Key(BlockKind kind, const Origin& origin) {
-    return absl::StrCat(std::string(1, static_cast<char>(kind)),
-                        origin.speaker ? std::int64_t{*origin.speaker} : -1, " ",
-                        origin.Key(Layer::kNone));
+  // Valid until the next call.
+  const std::string& Key(BlockKind kind, const Origin& origin) {
+    std::array<char, 16> start = {static_cast<char>(kind)};
+    char* end =
+        std::to_chars(&start[1], &start.back(), origin.speaker ? std::int64_t{*origin.speaker} : -1)
+            .ptr;
+    *end++ = ' ';
+    key_.assign(start.data(), end - start.data());
+    origin.AppendKey(Layer::kNone, key_);
+    return key_;
   }
 
+  std::string key_;
   Map& blocks_;
   const Cursor& cursor_;
   std::uint64_t next_deadline_ = 0;
