@@ -254,8 +254,7 @@ void Decoder::Scan(std::string_view text) {
   std::size_t quiet = 0;
   std::size_t at = 0;
   const auto names_no_new_rank = [&](std::size_t tag) {
-    const std::size_t start = LineStart(text, quiet, tag);
-    return templates_.RankSeenBefore({&text[start], text.size() - start}, tag - start);
+    return templates_.RankSeenBefore(text, LineStart(text, quiet, tag), tag);
   };
   // In a record every line is read, and one search serves the many that have no literal.
   std::size_t unmarked_until = 0;
@@ -271,7 +270,8 @@ void Decoder::Scan(std::string_view text) {
     if (last_template_ != nullptr && !attentive && quiet == at) quiet = at = CountRepeats(text, at);
 
     Prefilter::Hit hit{at, 0, nullptr};
-    if (!attentive) hit = interpreter_.filter().Find(text, at, names_no_new_rank);
+    if (!attentive)
+      hit = interpreter_.filter().Find(text, at, names_no_new_rank, templates_.passed_tags());
     cursor_.line += hit.newlines;
     if (hit.position == text.size()) break;
     const std::size_t start = LineStart(text, quiet, hit.position);

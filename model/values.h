@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <iterator>
 #include <limits>
+#include <vector>
 
 #include "absl/time/time.h"
 #include "firstfault/v1/model.pb.h"
@@ -29,6 +31,13 @@ inline google::protobuf::Timestamp ToTimestamp(absl::Time time) {
   timestamp.set_nanos(static_cast<int>(
       absl::ToInt64Nanoseconds(time - absl::FromUnixSeconds(timestamp.seconds()))));
   return timestamp;
+}
+
+// Appends. Moving a message costs far more than moving the vector that holds it.
+template <class Message>
+void MoveAll(std::vector<Message> from, std::vector<Message>& into) {
+  if (into.empty()) return into.swap(from);
+  std::ranges::move(from, std::back_inserter(into));
 }
 
 }  // namespace firstfault

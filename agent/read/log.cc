@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "agent/naming/naming.h"
+#include "model/values.h"
 
 namespace firstfault {
 
@@ -48,8 +49,8 @@ void Log::Emit(Source& source, Source::Changes changes) {
   for (v1::Observation& observation : changes.observations) {
     Identify(key.identity, key.source, host_, observation);
     observation.set_progress(observation.progress() + key.rewinds);
-    observations_.push_back(std::move(observation));
   }
+  MoveAll(std::move(changes.observations), observations_);
 }
 
 }  // namespace firstfault

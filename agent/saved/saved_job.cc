@@ -6,6 +6,7 @@
 #include "agent/follow/open_file.h"
 #include "agent/saved/exports.h"
 #include "base/text.h"
+#include "model/values.h"
 
 namespace firstfault {
 namespace {
@@ -145,7 +146,7 @@ void SavedJob::DecodeExport(const std::string& path, const Export& parsed,
 
 void SavedJob::Keep(FedLog& log, std::vector<v1::Observation> observations) {
   const std::lock_guard lock(mutex_);
-  std::ranges::move(observations, std::back_inserter(observations_));
+  MoveAll(std::move(observations), observations_);
   log.Cover(coverage_);
 }
 

@@ -61,12 +61,10 @@ HWY_INLINE std::uint64_t LongStarts(const Prefilter& filter, const char* block) 
 struct Suspects {
   static constexpr std::size_t kMostBlocks = 63;
 
-  // For each byte of the stretch, the buckets that let it through.
-  alignas(kBlock) std::array<std::uint8_t, kMostBlocks * kBlock> buckets;
-  // For each block.
-  std::array<std::uint8_t, kMostBlocks> may_be_long;
-  // A bit for each suspect block.
-  std::uint64_t blocks;
+  // For each block, a bit for each byte that no bucket lets through. A vector's worth follows them.
+  alignas(kBlock) std::array<std::uint64_t, kMostBlocks + kBlock / 8> cleared;
+  alignas(kBlock) std::array<std::uint8_t, kBlock> may_be_long{};
+  std::size_t blocks;
   std::size_t newlines;
 };
 
@@ -94,12 +92,11 @@ HWY_NOINLINE void Sift(const Prefilter& filter, const char* text, std::size_t si
 
   static_assert(Suspects::kMostBlocks * kBlock / 16 < 256, "a lane's count fits in its byte");
   auto newlines = hn::Zero(d);
-  std::uint64_t blocks = 0;
-  for (std::size_t offset = 0; offset < size; offset += kBlock) {
-    const char* block = text + offset;
+  const std::size_t blocks = (size + kBlock - 1) / kBlock;
+  for (std::size_t i = 0; i < blocks; ++i) {
+    const char* block = text + i * kBlock;
     // A mapped file comes from memory, and the processor's own prefetching stops at each page.
     __builtin_prefetch(block + kReadAhead);
-    auto any_short = hn::Zero(d);
 #pragma GCC unroll 4
     for (std::size_t lane = 0; lane < kBlock; lane += hn::Lanes(d)) {
       const char* at = block + lane;
@@ -107,20 +104,32 @@ HWY_NOINLINE void Sift(const Prefilter& filter, const char* text, std::size_t si
                              hn::And(allowed_ascii(t2, at + 2), allowed_ascii(t3, at + 3)));
       if (!kAnchored) buckets = hn::And(buckets, hn::And(allowed(t4, at + 4), allowed(t5, at + 5)));
       newlines = hn::Sub(newlines, hn::VecFromMask(d, hn::Eq(LanesAt(at), hn::Set(d, '\n'))));
-      any_short = hn::Or(any_short, buckets);
-      hn::Store(buckets, d, &suspects.buckets[offset + lane]);
+      hn::StoreMaskBits(d, hn::Eq(buckets, hn::Zero(d)),
+                        reinterpret_cast<std::uint8_t*>(&suspects.cleared[i]) + lane / 8);
     }
     std::uint8_t any_long = 0;
 #pragma GCC unroll 8
     for (std::size_t lane = 0; lane < kBlock; lane += kWindow)
       any_long |= filter.LongStarts(block + lane + kWindow - 1);
-    suspects.may_be_long[offset / kBlock] = any_long;
-    const bool some_short = !hn::AllTrue(d, hn::Eq(any_short, hn::Zero(d)));
-    blocks = blocks >> 1 | std::uint64_t{(any_long | some_short) != 0} << 63;
+    suspects.may_be_long[i] = any_long;
   }
-  suspects.blocks = blocks >> (64 - (size + kBlock - 1) / kBlock);
+  std::fill_n(&suspects.cleared[blocks], kBlock / 8, ~0ULL);
+  suspects.blocks = blocks;
   const hn::Repartition<std::uint64_t, Bytes> sums;
   suspects.newlines = hn::GetLane(hn::SumOfLanes(sums, hn::SumsOf8(newlines)));
+}
+
+// A bit for each block that may hold a literal's start.
+HWY_INLINE std::uint64_t SuspectBlocks(const Suspects& suspects) {
+  const hn::Repartition<std::uint64_t, Bytes> d;
+  std::uint64_t blocks = ~Places(reinterpret_cast<const char*>(suspects.may_be_long.data()), 0);
+  for (std::size_t i = 0; i < suspects.blocks; i += hn::Lanes(d)) {
+    std::uint64_t bits = 0;
+    hn::StoreMaskBits(d, hn::Ne(hn::Load(d, &suspects.cleared[i]), hn::Set(d, ~0ULL)),
+                      reinterpret_cast<std::uint8_t*>(&bits));
+    blocks |= bits << i;
+  }
+  return blocks & ((1ULL << suspects.blocks) - 1);
 }
 
 // Lists the offsets at which a literal may be, and returns how many there are. Few are, and which
@@ -128,10 +137,10 @@ HWY_NOINLINE void Sift(const Prefilter& filter, const char* text, std::size_t si
 HWY_NOINLINE std::size_t Shortlist(const Prefilter& filter, const char* text,
                                    const Suspects& suspects, std::uint16_t* offsets) {
   std::size_t count = 0;
-  for (std::uint64_t blocks = suspects.blocks; blocks != 0; blocks &= blocks - 1) {
+  for (std::uint64_t blocks = SuspectBlocks(suspects); blocks != 0; blocks &= blocks - 1) {
     const std::size_t i = std::countr_zero(blocks);
     const std::size_t block = i * kBlock;
-    std::uint64_t starts = ~Places(reinterpret_cast<const char*>(&suspects.buckets[block]), 0);
+    std::uint64_t starts = ~suspects.cleared[i];
     if (suspects.may_be_long[i] != 0) starts |= LongStarts(filter, text + block);
     for (; starts != 0; starts &= starts - 1) {
       const std::size_t offset = block + std::countr_zero(starts);
@@ -153,7 +162,7 @@ HWY_INLINE std::size_t NewlinesBefore(const char* text, std::size_t end) {
 
 // Advances `hit` to the next literal, or to the end of `text`.
 void Search(const Prefilter& filter, std::string_view text, Prefilter::PassesRank passes,
-            Prefilter::Hit& hit) {
+            [[maybe_unused]] const PassedTags* passed, Prefilter::Hit& hit) {
 #if HWY_TARGET == HWY_SCALAR
   hit = filter.FindByBytes(text, hit.position, passes);
 #else
@@ -164,7 +173,7 @@ void Search(const Prefilter& filter, std::string_view text, Prefilter::PassesRan
   const std::size_t from = hit.position;
   // A hit wastes the rest of its stretch, so the stretches grow only while none comes.
   for (std::size_t most = kFirstStretch; hit.position < text.size();
-       most = std::min(2 * most, suspects.buckets.size())) {
+       most = std::min(2 * most, offsets.size())) {
     const char* stretch = text.data() + hit.position;
     std::size_t size = text.size() - hit.position;
     if (size > kFirstStretch) {
@@ -178,6 +187,7 @@ void Search(const Prefilter& filter, std::string_view text, Prefilter::PassesRan
     const std::size_t count = Shortlist(filter, stretch, suspects, offsets.data());
     for (const std::size_t offset : std::span(offsets).first(count)) {
       std::size_t position = hit.position + offset;
+      if (passed != nullptr && passed->Has(text, position)) continue;
       const Literal* literal = filter.LiteralAt(text, from, position, stretch + offset);
       if (literal != nullptr && !(literal->only_names_rank && passes(position))) {
         hit = {position, hit.newlines + NewlinesBefore(stretch, offset), literal};
@@ -252,6 +262,8 @@ Prefilter::Prefilter(std::vector<Literal> literals, std::span<const std::string_
     std::memset(&head.mask, literals_[i].ignore_case ? 0xdf : 0xff, known);
     head.decides = literals_[i].text.size() == known && !literals_[i].ignore_case &&
                    literals_[i].unless_after.empty();
+    tag_is_shared_ |=
+        !literals_[i].only_names_rank && strncasecmp(text.data(), "[ran", kAnchorBytes) == 0;
     head.next = std::exchange(starts_[SlotOf(text.data())], i + 1);
     if (text.size() >= kLongBytes && !literals_[i].ignore_case) {
       for (std::size_t skipped = 0; skipped < kWindow; ++skipped)
@@ -291,10 +303,11 @@ Prefilter::Hit Prefilter::FindByBytes(std::string_view text, std::size_t from,
   return hit;
 }
 
-Prefilter::Hit Prefilter::Find(std::string_view text, std::size_t from, PassesRank passes) const {
+Prefilter::Hit Prefilter::Find(std::string_view text, std::size_t from, PassesRank passes,
+                               const PassedTags* passed) const {
   if (has_tiny_) return FindByBytes(text, from, passes);
   Hit hit{from, 0, nullptr};
-  FIRSTFAULT_DISPATCH(Search)(*this, text, passes, hit);
+  FIRSTFAULT_DISPATCH(Search)(*this, text, passes, tag_is_shared_ ? nullptr : passed, hit);
   return hit;
 }
 

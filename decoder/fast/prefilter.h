@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "decoder/fast/passed_tags.h"
 
 namespace firstfault {
 
@@ -55,7 +56,8 @@ class Prefilter {
   // Whether to pass over a literal that only names a rank, at this position. Some logs have one on
   // every line, and the search would be slow if it started again for each.
   using PassesRank = absl::FunctionRef<bool(std::size_t)>;
-  Hit Find(std::string_view text, std::size_t from, PassesRank passes) const;
+  Hit Find(std::string_view text, std::size_t from, PassesRank passes,
+           const PassedTags* passed = nullptr) const;
   Hit Find(std::string_view text, std::size_t from) const {
     return Find(text, from, [](std::size_t) { return false; });
   }
@@ -128,6 +130,8 @@ class Prefilter {
   // Some literal has under four bytes, so no table can find it.
   bool has_tiny_ = false;
   bool anchored_ = false;
+  // Another literal starts as a rank's tag does, so no tag can be passed unread.
+  bool tag_is_shared_ = false;
   Tables tables_{};
   std::array<std::uint8_t, 1U << kWordSlotBits> words_{};
 };

@@ -97,8 +97,9 @@ LineTemplate* TemplateCache::Learn(std::string_view line, const PlainAssert& par
   return bucket.emplace_back(std::move(form)).get();
 }
 
-bool TemplateCache::RankSeenBefore(std::string_view line, std::size_t tag) {
-  const std::size_t digits = tag + kRankTag.size();
+bool TemplateCache::RankSeenBefore(std::string_view text, std::size_t start, std::size_t tag) {
+  const std::string_view line(&text[start], text.size() - start);
+  const std::size_t digits = tag - start + kRankTag.size();
   std::size_t end = digits;
   // The leading 1 tells 03 from 3.
   std::size_t number = 1;
@@ -121,10 +122,15 @@ bool TemplateCache::RankSeenBefore(std::string_view line, std::size_t tag) {
     last_global_ = FollowsGlobalRank(after);
   }
   const std::size_t global = last_global_ ? 1 : 0;
-  if (tag == 0 && end - digits <= kMostRankDigits) {
+  if (tag == start && end - digits <= kMostRankDigits) {
     const std::size_t slot = 2 * number + global;
     if (slot >= leading_ranks_.size()) leading_ranks_.resize(2 * slot);
-    return std::exchange(leading_ranks_[slot], 1) != 0;
+    if (std::exchange(leading_ranks_[slot], 1) == 0) return false;
+    if (last_after_ && TwoBytesShowWhoseRank(after[0], after[1])) {
+      if (passed_tags_ == nullptr) passed_tags_ = std::make_unique<PassedTags>();
+      passed_tags_->Add(text, tag);
+    }
+    return true;
   }
   const std::uint64_t head = HashHead(line.substr(0, end), global);
   std::uint64_t& recent = recent_heads_[head % recent_heads_.size()];

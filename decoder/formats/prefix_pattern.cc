@@ -1,20 +1,12 @@
 #include "decoder/formats/prefix_pattern.h"
 
-#include <charconv>
+#include <algorithm>
 
 #include "base/text.h"
 #include "decoder/formats/shape_memo.h"
 #include "decoder/limits.h"
 
 namespace firstfault {
-
-std::optional<std::uint32_t> PrefixMatch::Group::NumberIn(std::string_view text) const {
-  std::uint32_t number = 0;
-  const std::string_view digits = In(text);
-  if (size == 0 || std::from_chars(digits.begin(), digits.end(), number).ec != std::errc())
-    return std::nullopt;
-  return number;
-}
 
 PrefixPattern::PrefixPattern(std::string_view pattern, Reach reach)
     : pattern_(pattern), closer_(reach.closer) {
@@ -53,6 +45,7 @@ const PrefixMatch* PrefixPattern::AtStart(std::string_view text) const {
   } else if (may_hold_['0']) {
     std::size_t end = 0;
     while (end < text.size() && may_hold_[static_cast<unsigned char>(text[end])]) ++end;
+    if (std::none_of(text.begin(), text.begin() + end, IsDigit)) return nullptr;
     text = text.substr(0, end + 1);
   }
 

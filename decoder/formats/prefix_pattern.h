@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <charconv>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -18,7 +19,15 @@ struct PrefixMatch {
     std::uint32_t size = 0;
 
     std::string_view In(std::string_view text) const { return {text.data() + start, size}; }
-    std::optional<std::uint32_t> NumberIn(std::string_view text) const;
+    // Returns false, and leaves `number` alone, if there is none or it is too large.
+    bool ReadNumber(std::string_view text, std::optional<std::uint32_t>& number) const {
+      std::uint32_t value = 0;
+      const std::string_view digits = In(text);
+      if (size == 0 || std::from_chars(digits.begin(), digits.end(), value).ec != std::errc())
+        return false;
+      number.emplace(value);
+      return true;
+    }
   };
 
   std::uint32_t size = 0;
@@ -30,7 +39,7 @@ struct PrefixMatch {
 struct Reach {
   // What ends its name, if the first byte of that cannot come earlier.
   const char* closer = "";
-  // All the bytes that it may hold, but for digits.
+  // The bytes that it may hold besides digits, of which it has some.
   const char* made_of = "";
 };
 

@@ -126,13 +126,11 @@ void Note(const PrefixMatch& match, std::string_view text, Layer layer, Origin& 
   if (match.label.size > 0)
     origin.labels[static_cast<int>(layer)] = match.label.In(text).substr(0, limits::kPrefixBytes);
   if (match.host.size > 0) origin.host = match.host.In(text).substr(0, limits::kPrefixBytes);
-  if (const auto rank = match.rank.NumberIn(text)) origin.rank = rank;
-  if (const auto rank = match.local_rank.NumberIn(text)) origin.local_rank = rank;
-  if (const auto rank = match.speaker.NumberIn(text)) origin.speaker = rank;
-  if (const auto rank = match.worker.NumberIn(text)) {
-    origin.speaker = rank;
+  match.rank.ReadNumber(text, origin.rank);
+  match.local_rank.ReadNumber(text, origin.local_rank);
+  match.speaker.ReadNumber(text, origin.speaker);
+  if (match.worker.ReadNumber(text, origin.speaker))
     origin.labelled_by_logger = layer == Layer::kNone;
-  }
   if (origin.zoned_time.empty()) origin.zoned_time = match.time.In(text);
   if (match.local_time.size > 0) origin.local_time = match.local_time.In(text);
 }

@@ -9,6 +9,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/ascii.h"
 #include "decoder/formats/origin.h"
 #include "decoder/formats/prefix_pattern.h"
 
@@ -19,6 +20,12 @@ inline constexpr std::string_view kRankTag = "[rank";
 
 // Whether "[rankN]:" is PyTorch's, judging by the text after it.
 bool FollowsGlobalRank(std::string_view text);
+// Whether it gives the same answer for all texts that start with these.
+inline bool TwoBytesShowWhoseRank(char first, char second) {
+  if (first == ' ') return absl::ascii_isalpha(second);
+  const char level = first == '[' ? second : first;
+  return level != 'I' && level != 'W' && level != 'E' && level != 'F';
+}
 
 // One writer's share of a line.
 struct Piece {

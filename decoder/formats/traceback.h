@@ -13,7 +13,7 @@ inline constexpr char kTracebackStart[] = "Traceback (most recent call last)";
 
 // A line before a traceback that says what it is.
 struct Herald {
-  const char* text;
+  std::string_view text;
   std::optional<v1::Evidence::Severity> severity;
   v1::OpenBlock::Chain chain = v1::OpenBlock::CHAIN_UNSPECIFIED;
 };

@@ -27,7 +27,8 @@ void ReadOurOwn(const Piece& piece, Reading& reading) {
 // 1743 from "[1743] step 540".
 std::optional<std::uint32_t> LeadingNumber(std::string_view& line) {
   static const Pattern kNumber(R"(\[(?P<number>\d+)\](?: |$))");
-  const auto match = line.size() > 2 && IsDigit(line[1]) ? kNumber.AtStart(line) : std::nullopt;
+  if (line.size() <= 2 || line[0] != '[' || !IsDigit(line[1])) return std::nullopt;
+  const auto match = kNumber.AtStart(line);
   if (match) line.remove_prefix(match->whole().size());
   return match ? match->Number("number") : std::nullopt;
 }
@@ -56,7 +57,7 @@ std::vector<Literal> Interpreter::Literals() {
       {kTracebackStart}, {kAssertionReportStart}, {kSummaryStart}, {kRootCause}};
   // The end of an exception's name, and not "Mean Abs Error: ".
   literals.push_back({.text = "Error: ", .unless_after = " "});
-  for (const Herald& herald : Heralds()) literals.push_back({herald.text});
+  for (const Herald& herald : Heralds()) literals.push_back({std::string(herald.text)});
   return literals;
 }
 
