@@ -3,6 +3,10 @@
 #include "aggregator/test_alert.h"
 #include "base/command.h"
 
+// jemalloc reads this. With small pages, page faults take a third of a large report's time. Each
+// arena holds huge pages of its own, so there are few.
+extern "C" const char* const malloc_conf = "thp:always,narenas:4";
+
 int main(int argc, char** argv) {
   using namespace firstfault;
   AggregatorOptions options;

@@ -1,6 +1,7 @@
 #include "base/process.h"
 
 #include <poll.h>
+#include <sched.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -8,6 +9,8 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
+#include <thread>
+#include <vector>
 
 namespace firstfault {
 namespace {
@@ -55,6 +58,18 @@ bool WriteAll(int descriptor, std::string_view bytes) {
     }
   }
   return true;
+}
+
+std::size_t UsableCores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores)
+                                                         : std::thread::hardware_concurrency();
+}
+
+void RunOnCores(std::size_t most, const std::function<void()>& work) {
+  std::vector<std::jthread> helpers;
+  while (helpers.size() + 1 < std::min(most, UsableCores())) helpers.emplace_back(work);
+  work();
 }
 
 std::string HostName() {

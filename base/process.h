@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -16,6 +17,10 @@ std::size_t RaiseDescriptorLimit();
 
 // Waits for a descriptor that is not ready. Returns false, with errno set, on any other error.
 bool WriteAll(int descriptor, std::string_view bytes);
+
+std::size_t UsableCores();
+// Runs `work` on this thread and on others at once: as many as there are cores, up to `most`.
+void RunOnCores(std::size_t most, const std::function<void()>& work);
 
 std::string HostName();
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <future>
 
 #include "absl/time/clock.h"
 #include "aggregator/store/schema.h"
@@ -20,17 +21,20 @@ constexpr std::size_t kMaxQueuedBytes = 256 << 20;
 // Rides out a restart of the database. After that, agents had better try another aggregator.
 constexpr auto kPatience = std::chrono::seconds(5);
 constexpr auto kHungAfter = std::chrono::seconds(10);
-constexpr auto kProbeEvery = std::chrono::seconds(1);
+constexpr auto kProbeEvery = std::chrono::milliseconds(1000);
+// A burst has gaps, and is over after one this long.
+constexpr auto kLull = std::chrono::milliseconds(500);
 constexpr absl::Duration kRetryEvery = absl::Milliseconds(250);
 
 }  // namespace
 
-Committer::Committer(const Database& database, AlertRules alert_on, Bell& new_alerts,
+Committer::Committer(const Database& database, AlertRules alert_on, Bell& new_alerts, Rush& rush,
                      Metrics& metrics)
     : aggregator_id_(fmt::format("{}-{}-{}", HostName(), getpid(), absl::GetCurrentTimeNanos())),
       alert_on_(std::move(alert_on)),
       session_(database),
       new_alerts_(new_alerts),
+      rush_(rush),
       observations_(
           metrics.Counter("observations_total", "Observations committed, repeats included.")),
       alerts_(metrics.Counter("alerts_total", "Alerts that this aggregator recorded.")),
@@ -64,6 +68,12 @@ void Committer::Stop() {
 }
 
 void Committer::Loop(const std::stop_token& stop) {
+  // In a burst, one group is acknowledged and freed while the next is committed.
+  std::future<void> acknowledging;
+  const auto acknowledge = [](std::vector<Submission>&& stored) {
+    for (const Submission& submission : stored) submission.done(absl::OkStatus());
+    stored.clear();
+  };
   while (true) {
     const bool stopping = stop.stop_requested();
     std::vector<Submission> group = TakeGroup(stop);
@@ -71,7 +81,12 @@ void Committer::Loop(const std::stop_token& stop) {
     const absl::Status status = Commit(group);
     NoteOutcome(status);
     if (status.ok()) {
-      for (const Submission& submission : group) submission.done(status);
+      if (acknowledging.valid()) acknowledging.get();
+      if (rushing_) {
+        acknowledging = std::async(std::launch::async, acknowledge, std::move(group));
+      } else {
+        acknowledge(std::move(group));
+      }
     } else {
       RequeueOrRefuse(std::move(group), status, stopping);
       Pause(kRetryEvery, stop);
@@ -81,7 +96,7 @@ void Committer::Loop(const std::stop_token& stop) {
 
 std::vector<Committer::Submission> Committer::TakeGroup(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  submitted_.wait_for(lock, stop, kProbeEvery, [&] { return !queue_.empty(); });
+  submitted_.wait_for(lock, stop, rushing_ ? kLull : kProbeEvery, [&] { return !queue_.empty(); });
   queued_bytes_metric_.Set(static_cast<double>(queued_bytes_));
   std::vector<Submission> group;
   std::size_t entries = 0;
@@ -93,6 +108,12 @@ std::vector<Committer::Submission> Committer::TakeGroup(const std::stop_token& s
     bytes += next.bytes;
   }
   queued_bytes_ -= bytes;
+  if (!queue_.empty() && !failing_) {
+    last_behind_ = Clock::now();
+    if (!rushing_) rushing_.emplace(rush_);
+  } else if (Clock::now() - last_behind_ >= kLull) {
+    rushing_.reset();
+  }
   return group;
 }
 

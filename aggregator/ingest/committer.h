@@ -6,11 +6,13 @@
 #include <deque>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <thread>
 
 #include "absl/status/status.h"
 #include "aggregator/ingest/presence.h"
 #include "aggregator/metrics.h"
+#include "aggregator/rush.h"
 #include "aggregator/sql/session.h"
 #include "aggregator/store/commit.h"
 #include "aggregator/waiting.h"
@@ -24,7 +26,8 @@ class Committer {
   using Done = std::function<void(const absl::Status&)>;
 
   // Rings `new_alerts` after each commit that recorded some.
-  Committer(const Database& database, AlertRules alert_on, Bell& new_alerts, Metrics& metrics);
+  Committer(const Database& database, AlertRules alert_on, Bell& new_alerts, Rush& rush,
+            Metrics& metrics);
 
   Presence& presence() { return presence_; }
 
@@ -63,6 +66,10 @@ class Committer {
   Presence presence_;
   Bell news_;
   Bell& new_alerts_;
+  Rush& rush_;
+  // Held while more is queued than one commit takes.
+  std::optional<Rush::Task> rushing_;
+  Clock::time_point last_behind_;
   prometheus::Counter& observations_;
   prometheus::Counter& alerts_;
   prometheus::Counter& failures_;

@@ -5,6 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "aggregator/alerts/feed.h"
+#include "aggregator/rush.h"
 #include "aggregator/sql/session.h"
 #include "firstfault/v1/query.pb.h"
 
@@ -13,7 +14,7 @@ namespace firstfault {
 // Answers the questions of query.proto, for gRPC and HTTP alike. Safe to share between threads.
 class Queries {
  public:
-  Queries(const Database& database, AlertFeed& feed);
+  Queries(const Database& database, AlertFeed& feed, Rush& rush);
 
   absl::StatusOr<v1::JobReport> GetJob(const v1::GetJobRequest& request);
   absl::StatusOr<v1::ListJobsResponse> ListJobs(const v1::ListJobsRequest& request);
@@ -32,6 +33,7 @@ class Queries {
  private:
   SessionPool sessions_;
   AlertFeed& feed_;
+  Rush& rush_;
   std::stop_source stop_;
   std::atomic<int> watchers_ = 0;
 };

@@ -179,12 +179,12 @@ class Postgres final : public Sql {
   void InsertSome(const std::string& insert, std::span<SqlValues> rows,
                   const std::string& on_conflict) override {
     PostgresParameters columns;
-    std::string statement = insert + " SELECT * FROM unnest(";
+    std::string statement = insert + " SELECT ";
     for (std::size_t i = 0; i < rows.front().size(); ++i) {
       columns.AddArray(rows.size(), [&](std::size_t row) -> auto& { return rows[row][i]; });
-      statement += i == 0 ? "?" : ",?";
+      statement += i == 0 ? "unnest(?)" : ",unnest(?)";
     }
-    Run(statement + ") " + on_conflict, columns, [](const SqlRow&) {});
+    Run(statement + " " + on_conflict, columns, [](const SqlRow&) {});
   }
 
   void Run(const std::string& statement, const PostgresParameters& values, const RowReader& read) {

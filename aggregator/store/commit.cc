@@ -1,6 +1,7 @@
 #include "aggregator/store/commit.h"
 
 #include <algorithm>
+#include <future>
 
 #include "absl/container/flat_hash_map.h"
 #include "aggregator/store/alerting/alerts.h"
@@ -19,6 +20,8 @@
 
 namespace firstfault {
 namespace {
+
+constexpr std::size_t kWorthAThread = 500;
 
 template <class List>
 void KeepFirst(List& list, int count) {
@@ -47,6 +50,7 @@ class Changes {
     const Message* message;
     std::unique_ptr<Message> joined;
     Blob data;
+    bool has_row = false;
   };
 
   void Add(std::string id, const Upload* upload, const Message& message) {
@@ -67,6 +71,7 @@ class Changes {
     }
     sql.SelectIn("SELECT id, data FROM " + table + " WHERE id", ids, [&](const SqlRow& row) {
       Entry& entry = entries_[index_.at(row.Text(0))];
+      entry.has_row = true;
       Message stored;
       if (entry.data.bytes != row.Bytes(1) && Decode(row.Bytes(1), stored)) {
         JoinInto(entry, stored);
@@ -91,25 +96,35 @@ class Changes {
 
 using ChangedObservations = std::vector<Changes<v1::Observation>::Entry>;
 
-ChangedObservations StoreObservations(Sql& sql, std::span<const Upload* const> uploads,
-                                      std::int64_t commit_number, JobNews& news) {
+ChangedObservations FindChanges(Sql& sql, std::span<const Upload* const> uploads) {
   Changes<v1::Observation> changes;
   for (const Upload* upload : uploads) {
     for (const v1::Observation& observation : upload->observations) {
       changes.Add(ObservationId(observation), upload, observation);
     }
   }
-  ChangedObservations changed = std::move(changes).Against(sql, "observations");
-  std::vector<SqlValues> rows;
+  return std::move(changes).Against(sql, "observations");
+}
+
+// Takes each entry's data, and leaves its message.
+void StoreObservations(Sql& sql, ChangedObservations& changed, std::int64_t commit_number,
+                       JobNews& news) {
+  // PostgreSQL takes half as long again over a row that may conflict, and most are new.
+  std::vector<SqlValues> new_rows;
+  std::vector<SqlValues> replacements;
   for (auto& entry : changed) {
     news.Add(*entry.message);
-    rows.push_back({entry.id, entry.message->stream().job_id(), commit_number});
-    rows.back().emplace_back(std::move(entry.data));
+    SqlValues& row = (entry.has_row ? replacements : new_rows).emplace_back(4);
+    row[0] = entry.id;
+    row[1] = entry.message->stream().job_id();
+    row[2] = commit_number;
+    row[3] = std::move(entry.data);
   }
-  sql.InsertRows("INSERT INTO observations (id, job_id, commit_number, data)", std::move(rows),
+  constexpr char kInsert[] = "INSERT INTO observations (id, job_id, commit_number, data)";
+  sql.InsertRows(kInsert, std::move(new_rows));
+  sql.InsertRows(kInsert, std::move(replacements),
                  "ON CONFLICT (id) DO UPDATE SET commit_number = excluded.commit_number, "
                  "data = excluded.data");
-  return changed;
 }
 
 void StoreCoverage(Sql& sql, std::span<const Upload* const> uploads, JobNews& news) {
@@ -182,7 +197,12 @@ std::size_t StoreUploads(Sql& sql, std::span<const Upload* const> uploads,
   if (!renamed.empty()) uploads = renamed;
   JobNews news;
   StoreCoverage(sql, uploads, news);
-  const ChangedObservations changed = StoreObservations(sql, uploads, ++counters.last_commit, news);
+  ChangedObservations changed = FindChanges(sql, uploads);
+  // A burst's alerts are made while the database is busy with its observations.
+  auto making_alerts =
+      std::async(changed.size() < kWorthAThread ? std::launch::deferred : std::launch::async,
+                 [&] { return AlertsFor(changed, options); });
+  StoreObservations(sql, changed, ++counters.last_commit, news);
 
   std::vector<const v1::Observation*> observations;
   for (const auto& entry : changed) observations.push_back(entry.message);
@@ -193,7 +213,7 @@ std::size_t StoreUploads(Sql& sql, std::span<const Upload* const> uploads,
     for (const auto& entry : changed) job_ids.insert(entry.message->stream().job_id());
     Unsettle(sql, job_ids, counters.last_commit, options.now);
   }
-  std::vector<StoredAlert> alerts = AlertsFor(changed, options);
+  std::vector<StoredAlert> alerts = making_alerts.get();
   BlameKnownHardware(sql, alerts, options.now);
   InsertNewAlerts(sql, alerts, counters.last_alert);
   for (const StoredAlert& stored : alerts) news.Add(stored.alert);

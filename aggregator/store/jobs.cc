@@ -1,6 +1,7 @@
 #include "aggregator/store/jobs.h"
 
 #include <algorithm>
+#include <atomic>
 #include <limits>
 
 #include "absl/strings/ascii.h"
@@ -8,6 +9,7 @@
 #include "aggregator/store/bounds.h"
 #include "aggregator/store/encoding.h"
 #include "aggregator/store/recurrence.h"
+#include "base/process.h"
 #include "model/evidence.h"
 #include "model/values.h"
 #include "report/alerts.h"
@@ -160,6 +162,33 @@ std::int64_t ReadObservations(
   return latest;
 }
 
+std::int64_t ReadAllObservations(Sql& sql, const std::string& job_id,
+                                 std::vector<v1::Observation>& observations) {
+  // Parsing is half of a large job's report, so the cores share it.
+  constexpr std::size_t kRowsPerCore = 2000;
+  std::int64_t latest = 0;
+  std::vector<std::string> rows;
+  sql.Select("SELECT commit_number, data FROM observations WHERE job_id = ?", {job_id},
+             [&](const SqlRow& row) {
+               latest = std::max(latest, row.Int(0));
+               rows.push_back(row.Text(1));
+             });
+  observations.resize(rows.size());
+  std::atomic<std::size_t> next = 0;
+  const auto parse = [&] {
+    constexpr std::size_t kTurn = 100;
+    for (std::size_t first = next.fetch_add(kTurn); first < rows.size();
+         first = next.fetch_add(kTurn)) {
+      for (std::size_t i = first; i < std::min(first + kTurn, rows.size()); ++i) {
+        if (!Decode(std::exchange(rows[i], {}), observations[i])) observations[i].Clear();
+      }
+    }
+  };
+  RunOnCores(rows.size() / kRowsPerCore, parse);
+  std::erase_if(observations, [](const v1::Observation& it) { return !it.has_stream(); });
+  return latest;
+}
+
 v1::JobReport ReportOn(Sql& sql, const std::string& job_id,
                        std::span<const v1::Observation> observations,
                        const ReportOptions& options) {
@@ -168,9 +197,7 @@ v1::JobReport ReportOn(Sql& sql, const std::string& job_id,
 
 v1::JobReport ReadReport(Sql& sql, const std::string& job_id, const ReportOptions& options) {
   std::vector<v1::Observation> observations;
-  ReadObservations(sql, job_id, 0, [&](std::string_view, v1::Observation& observation) {
-    observations.push_back(std::move(observation));
-  });
+  ReadAllObservations(sql, job_id, observations);
   return ReportOn(sql, job_id, observations, options);
 }
 

@@ -40,6 +40,9 @@ void FillJobColumns(Sql& sql);
 std::int64_t ReadObservations(
     Sql& sql, const std::string& job_id, std::int64_t after_commit,
     const std::function<void(std::string_view id, v1::Observation&)>& visit);
+// The same for all of them at once.
+std::int64_t ReadAllObservations(Sql& sql, const std::string& job_id,
+                                 std::vector<v1::Observation>& observations);
 
 v1::JobReport ReportOn(Sql& sql, const std::string& job_id,
                        std::span<const v1::Observation> observations, const ReportOptions& options);

@@ -1,7 +1,6 @@
 #include "cli/decode/decode_command.h"
 
 #include <fmt/core.h>
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,11 +9,11 @@
 #include <map>
 #include <set>
 #include <span>
-#include <thread>
 
 #include "agent/saved/saved_job.h"
 #include "base/json.h"
 #include "base/printable.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "cli/decode/progress.h"
 #include "model/cause.h"
@@ -36,12 +35,6 @@ using LogsByJob = std::map<std::string, std::vector<SavedLog>>;
 
 void WarnOfLogs(const std::string& text) { std::cerr << "firstfault: " << Printable(text) << '\n'; }
 
-std::size_t UsableCores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores)
-                                                         : std::thread::hardware_concurrency();
-}
-
 absl::Status DecodeAll(std::span<const SavedLog> logs, SavedJob& job) {
   std::uint64_t bytes = 0;
   for (const SavedLog& log : logs) bytes += log.bytes;
@@ -53,11 +46,7 @@ absl::Status DecodeAll(std::span<const SavedLog> logs, SavedJob& job) {
     for (std::size_t i = next++; i < logs.size(); i = next++)
       results[i] = job.Decode(logs[i], advance);
   };
-  {
-    std::vector<std::jthread> helpers;
-    while (helpers.size() + 1 < std::min(logs.size(), UsableCores())) helpers.emplace_back(work);
-    work();
-  }
+  RunOnCores(logs.size(), work);
   const auto failure = std::ranges::find_if_not(results, &absl::Status::ok);
   return failure == results.end() ? absl::OkStatus() : *failure;
 }

@@ -6,6 +6,7 @@ namespace firstfault {
 namespace {
 
 absl::Time Corrected(const google::protobuf::Timestamp& time, const v1::ClockOffset& clock) {
+  if (clock.ahead_seconds() == 0) return ToTime(time);
   return ToTime(time) - absl::Seconds(clock.ahead_seconds());
 }
 

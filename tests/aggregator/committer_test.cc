@@ -20,7 +20,8 @@ class CommitterTest : public DatabaseTest {
 
   Metrics metrics_;
   Bell alerts_;
-  Committer committer_{database_, {}, alerts_, metrics_};
+  Rush rush_{1};
+  Committer committer_{database_, {}, alerts_, rush_, metrics_};
 };
 
 TEST_F(CommitterTest, AnswersOnceTheUploadIsStoredAndRingsOnlyForNewAlerts) {

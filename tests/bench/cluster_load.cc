@@ -8,7 +8,9 @@
 #include <grpcpp/alarm.h>
 #include <grpcpp/channel.h>
 #include <grpcpp/completion_queue.h>
+#include <grpcpp/generic/generic_stub.h>
 
+#include <array>
 #include <deque>
 #include <future>
 #include <iostream>
@@ -26,6 +28,7 @@
 namespace firstfault {
 namespace {
 
+constexpr char kIngest[] = "/firstfault.v1.IngestService/Ingest";
 constexpr std::uint32_t kRanksPerAgent = 8;
 constexpr absl::Duration kHeartbeat = absl::Seconds(10);
 constexpr absl::Duration kTick = absl::Milliseconds(100);
@@ -93,7 +96,7 @@ class Agent {
   bool busy() const { return !unacknowledged_.empty(); }
 
   void Fail(const std::string& job, std::uint32_t ranks) {
-    v1::IngestRequest& request = unacknowledged_.emplace_back();
+    v1::IngestRequest request;
     v1::JobCoverage& coverage = *request.add_coverage();
     coverage.set_job_id(job);
     for (std::uint32_t rank = index_ * kRanksPerAgent;
@@ -101,6 +104,7 @@ class Agent {
       *request.add_observations() = Failure(job, rank, host());
       coverage.add_logs(rank);
     }
+    unacknowledged_.emplace_back(request.SerializeAsString());
     Send();
   }
 
@@ -114,7 +118,7 @@ class Agent {
   struct Connection {
     std::shared_ptr<grpc::Channel> channel;
     grpc::ClientContext context;
-    std::unique_ptr<grpc::ClientAsyncReaderWriter<v1::IngestRequest, v1::IngestResponse>> stream;
+    std::unique_ptr<grpc::ClientAsyncReaderWriter<grpc::ByteBuffer, v1::IngestResponse>> stream;
     v1::IngestResponse response;
     grpc::Status status;
     std::uint64_t sequence = 0;
@@ -133,8 +137,10 @@ class Agent {
     connection_ = std::make_unique<Connection>();
     connection_->channel = client_.NewChannel(addresses[next_address_++ % addresses.size()]);
     client_.Authorize(connection_->context);
-    connection_->stream = v1::IngestService::Stub(connection_->channel)
-                              .AsyncIngest(&connection_->context, &queue_, &started_);
+    connection_->stream =
+        grpc::TemplatedGenericStub<grpc::ByteBuffer, v1::IngestResponse>(connection_->channel)
+            .PrepareCall(&connection_->context, kIngest, &queue_);
+    connection_->stream->StartCall(&started_);
   }
 
   void Started(bool ok) {
@@ -148,8 +154,7 @@ class Agent {
 
   void Send() {
     if (connection_ == nullptr || !std::exchange(connection_->idle, false)) return;
-    v1::IngestRequest heartbeat;
-    v1::IngestRequest& request = busy() ? unacknowledged_.front() : heartbeat;
+    v1::IngestRequest request;
     connection_->carries_data = busy();
     request.set_sequence(++connection_->sequence);
     if (request.sequence() == 1) {
@@ -158,7 +163,10 @@ class Agent {
     }
     connection_->steps_left = 2;
     writing_ = true;
-    connection_->stream->Write(request, &written_);
+    // One message after another is read as their merger.
+    const std::array parts = {grpc::Slice(request.SerializeAsString()),
+                              busy() ? unacknowledged_.front() : grpc::Slice()};
+    connection_->stream->Write(grpc::ByteBuffer(parts.data(), parts.size()), &written_);
     due_ = absl::Now() + kHeartbeat;
   }
 
@@ -201,7 +209,8 @@ class Agent {
   const Client& client_;
   grpc::CompletionQueue& queue_;
   std::unique_ptr<Connection> connection_;
-  std::deque<v1::IngestRequest> unacknowledged_;
+  // Serialised, since real agents do not spend the aggregator's memory.
+  std::deque<grpc::Slice> unacknowledged_;
   absl::Time due_;
   bool connected_ = false;
   bool writing_ = false;
