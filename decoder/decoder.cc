@@ -253,8 +253,14 @@ void Decoder::Scan(std::string_view text) {
   // Lines before `quiet` are dealt with. Those from it to `at` are counted, and not yet in history.
   std::size_t quiet = 0;
   std::size_t at = 0;
+  // A progress bar's line has many tags, so its start is looked for only once.
+  std::size_t last_tag = 0;
+  std::size_t last_tags_line = 0;
   const auto names_no_new_rank = [&](std::size_t tag) {
-    return templates_.RankSeenBefore(text, LineStart(text, quiet, tag), tag);
+    const std::size_t from = std::exchange(last_tag, tag);
+    const std::size_t start = LineStart(text, std::max(from, quiet), tag);
+    if (start > from) last_tags_line = start;
+    return templates_.RankSeenBefore(text, last_tags_line, tag);
   };
   // In a record every line is read, and one search serves the many that have no literal.
   std::size_t unmarked_until = 0;

@@ -70,8 +70,7 @@ absl::Status TakeMapped(int descriptor, std::uint64_t offset,
   std::call_once(catching, CatchLostPages);
   std::uint64_t size = RegularSize(descriptor);
   window.lost = 0;
-  for (bool wanted = true; wanted && offset < size && window.lost == 0;
-       size = RegularSize(descriptor)) {
+  for (bool wanted = true; wanted && offset < size;) {
     const std::uint64_t start = offset / kWindowBytes * kWindowBytes;
     const std::size_t bytes = std::min(kWindowBytes, size - start);
     void* mapped =
@@ -82,10 +81,11 @@ absl::Status TakeMapped(int descriptor, std::uint64_t offset,
     wanted = take(std::string_view(window.start, bytes).substr(offset - start));
     munmap(mapped, std::exchange(window.size, 0));
     offset = start + bytes;
+    const std::uint64_t size_before = std::exchange(size, RegularSize(descriptor));
+    if (window.lost != 0 || size < size_before)
+      return absl::DataLossError("part of it was lost while it was being read");
   }
-  return window.lost == 0 && offset <= size
-             ? absl::OkStatus()
-             : absl::DataLossError("part of it was lost while it was being read");
+  return absl::OkStatus();
 }
 
 }  // namespace firstfault

@@ -1,18 +1,19 @@
 #include "decoder/evidence/classify.h"
 
 #include <algorithm>
+#include <bitset>
 #include <ranges>
 
-#include "absl/container/inlined_vector.h"
 #include "base/text.h"
 #include "decoder/formats/pattern.h"
+#include "decoder/formats/shape_memo.h"
 #include "model/evidence.h"
 
 namespace firstfault {
 namespace {
 
-// Rows by their numbers, in the order in which they are tried.
-using RowSet = absl::InlinedVector<std::size_t, 16>;
+// A bit for each row, in the order in which they are tried.
+using RowSet = std::bitset<128>;
 
 std::vector<Literal> LiteralsOfRows(bool quiet_too) {
   std::vector<Literal> literals;
@@ -36,7 +37,7 @@ class RowIndex {
           // The filter gives one literal for a place at which several may start.
           const std::string& found = filter_.literals()[i].text;
           if (found.starts_with(literal) || literal.starts_with(found)) {
-            rows_of_[i].push_back(number);
+            rows_of_[i].set(number);
           }
         }
       }
@@ -46,15 +47,18 @@ class RowIndex {
   }
 
   RowSet RowsFor(std::string_view text) const {
-    RowSet rows;
-    for (Prefilter::Hit hit = filter_.Find(text, 0); hit.literal != nullptr;
-         hit = filter_.Find(text, hit.position + 1)) {
-      for (const std::size_t row : rows_of_[hit.literal - filter_.literals().data()]) {
-        const auto place = std::ranges::lower_bound(rows, row);
-        if (place == rows.end() || *place != row) rows.insert(place, row);
+    const auto search = [&] {
+      RowSet rows;
+      for (Prefilter::Hit hit = filter_.Find(text, 0); hit.literal != nullptr;
+           hit = filter_.Find(text, hit.position + 1)) {
+        rows |= rows_of_[hit.literal - filter_.literals().data()];
       }
-    }
-    return rows;
+      return rows;
+    };
+    // So many short literals make a slow search, and every rank prints the same error.
+    thread_local ShapeMemo<RowSet, 256> memo;
+    return text.size() > kLongestShape ? search()
+                                       : memo.Recall(HashText(text, 0), text.size(), search);
   }
 
   const Pattern& pattern(std::size_t row) const { return patterns_[row]; }
@@ -121,7 +125,10 @@ Classified FromExit(const v1::WorkerExit& exit, std::string_view text) {
 
 std::optional<Classified> Classify(std::string_view text, bool ends_traceback) {
   static const RowIndex index;
-  for (const std::size_t i : index.RowsFor(text)) {
+  RowSet rows = index.RowsFor(text);
+  for (std::size_t i = 0; rows.any(); ++i) {
+    if (!rows[i]) continue;
+    rows[i] = false;
     const auto match = index.pattern(i).FindAgain(text);
     if (!match) continue;
     if (!ends_traceback && IsSourceCode(text)) return std::nullopt;

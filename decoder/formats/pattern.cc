@@ -22,15 +22,18 @@ std::optional<Integer> Parse(std::optional<std::string_view> text) {
   return number;
 }
 
-// Whether the pattern cannot tell one digit from another, since it names none but in "0-9" and in
-// counts, such as "\d{2,4}".
+// Whether the pattern cannot tell one digit from another, since it names none but in counts, such
+// as
+// "{2,4}", and in a class's "0-9".
 bool IsBlindToDigits(std::string_view source) {
-  while (!source.empty()) {
-    if (IsDigit(source[0]) && !source.starts_with("0-9")) return false;
-    const std::size_t count_end = source.find_first_not_of("0123456789,", 1);
-    const bool count = source[0] == '{' && count_end != kNowhere && source[count_end] == '}';
-    const bool escape = source[0] == '\\' && source.size() > 1 && !IsDigit(source[1]);
-    source.remove_prefix(count ? count_end : escape ? 2 : IsDigit(source[0]) ? 3 : 1);
+  for (bool in_class = false; !source.empty();) {
+    const char first = source[0];
+    if (IsDigit(first) && !(in_class && source.starts_with("0-9"))) return false;
+    in_class = first == '[' || (in_class && first != ']');
+    const std::size_t end = source.find_first_not_of("0123456789,", 1);
+    const bool count = !in_class && first == '{' && end != kNowhere && source[end] == '}';
+    const bool escape = first == '\\' && source.size() > 1 && !IsDigit(source[1]);
+    source.remove_prefix(count ? end : escape ? 2 : IsDigit(first) ? 3 : 1);
   }
   return true;
 }

@@ -14,7 +14,7 @@ inline constexpr std::size_t kLongestShape = 1 << 10;
 std::uint64_t HashShape(std::string_view text, std::uint64_t seed);
 std::uint64_t HashText(std::string_view text, std::uint64_t seed);
 
-// The latest answers to a question that takes RE2 far longer than hashing the text does.
+// The latest answers to a question that takes far longer than hashing the text does.
 template <class Answer, std::size_t kSlots>
 class ShapeMemo {
  public:

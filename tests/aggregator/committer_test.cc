@@ -2,6 +2,7 @@
 
 #include <future>
 
+#include "aggregator/store/jobs.h"
 #include "tests/aggregator/fixtures.h"
 
 namespace firstfault {
@@ -41,6 +42,34 @@ TEST_F(CommitterTest, RidesOutAShortFailureAndStoresNoHalfOfIt) {
   EXPECT_TRUE(answer.get().ok());
   EXPECT_TRUE(committer_.ready());
   EXPECT_EQ(Stored(), 1);
+}
+
+TEST_F(CommitterTest, ABurstIsARushUntilAllOfItIsStoredAndAnswered) {
+  constexpr std::uint32_t kRanks = 4500;
+  std::vector<std::future<absl::Status>> answers;
+  // Holds up the committer, so that the burst queues.
+  std::promise<void> queued;
+  committer_.Submit({"agent", {FailedRank(0)}}, 100,
+                    [all = queued.get_future().share()](const absl::Status&) { all.wait(); });
+  ASSERT_TRUE(Eventually([&] { return Stored() == 1; }));
+  EXPECT_FALSE(rush_.on());
+  std::promise<bool> rushed;
+  committer_.Submit({"agent", {FailedRank(1)}}, 100,
+                    [&](const absl::Status&) { rushed.set_value(rush_.on()); });
+  for (std::uint32_t rank = 2; rank < kRanks; ++rank) answers.push_back(Submit(rank));
+  queued.set_value();
+
+  EXPECT_TRUE(rushed.get_future().get());
+  for (std::future<absl::Status>& answer : answers) ASSERT_TRUE(answer.get().ok());
+  EXPECT_EQ(sql_->SelectInt("SELECT count(*) FROM alerts"), kRanks);
+  EXPECT_EQ(ReadReport(*sql_, FailedRank(0).stream().job_id(), {}).failed_ranks_size(), kRanks);
+  EXPECT_TRUE(Eventually([&] { return !rush_.on(); }));
+}
+
+TEST(Rush, NeverComesWithManyCores) {
+  Rush rush(64);
+  const Rush::Task task(rush);
+  EXPECT_FALSE(rush.on());
 }
 
 TEST_F(CommitterTest, RefusesMoreThanItMayQueue) {
