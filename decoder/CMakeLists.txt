@@ -9,6 +9,8 @@ target_link_libraries(firstfault_decoder
   PRIVATE fmt::fmt nlohmann_json::nlohmann_json PkgConfig::xxhash)
 target_include_directories(firstfault_decoder SYSTEM
   PRIVATE $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)
+# Most of what is hashed is a few bytes long.
+target_compile_definitions(firstfault_decoder PRIVATE XXH_INLINE_ALL)
 # Those that fast/instruction_set.h never chooses.
 target_compile_definitions(firstfault_decoder
   PRIVATE "HWY_DISABLED_TARGETS=(HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")

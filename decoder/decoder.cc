@@ -287,11 +287,14 @@ void Decoder::Scan(std::string_view text) {
     history_.Append(passed);
     ++cursor_.line;
     quiet = at = end;
+    // The words that show a job at work ignore case.
+    const bool marked =
+        hit.literal != nullptr && !hit.literal->only_names_rank && !hit.literal->ignore_case;
     TemplateMatch run;
     LineTemplate* form = attentive ? nullptr : templates_.Find(line, run);
     if (form != nullptr && Repeat(*form, run, start)) {
       if (std::exchange(last_template_, form) == form) form->NoteSpacer(passed);
-    } else if (!Interpret(line, offset_ + start, is_marked(start, end, attentive))) {
+    } else if (!Interpret(line, offset_ + start, marked || is_marked(start, end, attentive))) {
       history_.Append(line);
     }
   }

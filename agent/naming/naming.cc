@@ -20,28 +20,34 @@ enum Trait : unsigned {
 //   fallback_job  names the job if nothing else does
 //   pod           a Kubernetes pod, whose name holds its job's
 struct Layout {
+  // The pattern is compiled only for a path that has this.
+  const char* literal;
   const char* pattern;
   unsigned traits;
 };
 
 constexpr Layout kLayouts[] = {
     // torchrun: <run id>_<random>/attempt_0/3/stderr.log
-    {R"((?:^|/)(?P<run>(?P<fallback_job>none_\w{8})|(?P<run_id>[^/]+)_\w{8}|(?P<folder>[^/]+)))"
+    {"/attempt_",
+     R"((?:^|/)(?P<run>(?P<fallback_job>none_\w{8})|(?P<run_id>[^/]+)_\w{8}|(?P<folder>[^/]+)))"
      R"(/attempt_(?P<attempt>\d+)/(?P<local_rank>\d+)/std(?:out|err)\.log$)",
      kOneProcess | kNeverRewritten},
     // The kubelet: /var/log/pods/<namespace>_<pod>_<uid>/<container>/<restart count>.log
-    {R"((?:^|/)(?P<namespace>[a-z0-9-]+)_(?P<pod>[a-z0-9.-]+)_(?P<run>[\w-]+)/[^/]+/(?P<attempt>\d+)\.log$)",
+    {"_",
+     R"((?:^|/)(?P<namespace>[a-z0-9-]+)_(?P<pod>[a-z0-9.-]+)_(?P<run>[\w-]+)/[^/]+/(?P<attempt>\d+)\.log$)",
      kNeverRewritten},
     // Slurm: slurm-4711.out, and slurm-4711_3.out for an array's task
-    {R"((?:^|/)slurm-(?P<job>\d+(?:_\d+)?)(?:[.-][^/]*)?\.(?:out|err|log)$)", kGathered},
+    {"slurm-", R"((?:^|/)slurm-(?P<job>\d+(?:_\d+)?)(?:[.-][^/]*)?\.(?:out|err|log)$)", kGathered},
     // PBS: train.o4711
-    {R"(\.[oe](?P<fallback_job>\d{3,})$)", kGathered},
+    {".", R"(\.[oe](?P<fallback_job>\d{3,})$)", kGathered},
     // Open MPI: <folder>/<MPI job>/rank.03/stderr
-    {R"((?:(?P<fallback_job>[^/]+)/[^/]+/)?rank\.(?P<rank>\d+)/std(?:out|err)$)", kOneProcess},
+    {"rank.", R"((?:(?P<fallback_job>[^/]+)/[^/]+/)?rank\.(?P<rank>\d+)/std(?:out|err)$)",
+     kOneProcess},
     // Ray: worker-<worker id>-<job id>-<pid>.err
-    {R"((?:^|/)worker-[0-9a-f]+-(?P<fallback_job>[0-9a-f]+)-\d+\.(?:out|err)$)", kOneProcess},
+    {"worker-", R"((?:^|/)worker-[0-9a-f]+-(?P<fallback_job>[0-9a-f]+)-\d+\.(?:out|err)$)",
+     kOneProcess},
     // Docker: <container id>-json.log
-    {R"((?:^|/)(?P<fallback_job>[0-9a-f]{12})[0-9a-f]{52}-json\.log$)", 0},
+    {"-json.log", R"((?:^|/)(?P<fallback_job>[0-9a-f]{12})[0-9a-f]{52}-json\.log$)", 0},
 };
 
 std::string Label(std::string_view text) { return ToField(text, limits::kPrefixBytes); }
@@ -192,6 +198,8 @@ LogName Naming::Name(const LogPath& log) const {
   std::string fallback;
   unsigned traits = 0;
   for (std::size_t i = 0; i < layouts.size(); ++i) {
+    if (!Contains(log.found_as, kLayouts[i].literal) && !Contains(log.path, kLayouts[i].literal))
+      continue;
     const auto match = find(layouts[i]);
     if (!match) continue;
     fallback = ApplyGroups(layouts[i], *match, identity);

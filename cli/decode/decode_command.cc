@@ -106,7 +106,10 @@ absl::Status Decode(DecodeOptions options, Command& command) {
   absl::Status failure;
   for (const auto& [id, logs] :
        (options.each ? EachJob : OneJob)(reader->naming, std::move(found.logs))) {
-    SavedJob job(*reader, id);
+    // The last job is never freed: that would take a tenth of a large one's time.
+    static auto& held = *new std::optional<std::pair<SavedJob, v1::JobReport>>();
+    auto& [job, report] =
+        held.emplace(std::piecewise_construct, std::forward_as_tuple(*reader, id), std::tuple());
     const absl::Status status = DecodeAll(logs, job);
     failure.Update(status);
     std::ranges::for_each(job.warnings(), WarnOfLogs);
@@ -116,8 +119,7 @@ absl::Status Decode(DecodeOptions options, Command& command) {
 
     v1::AgentCoverage read;
     *read.mutable_job() = job.coverage();
-    v1::JobReport report =
-        BuildReport(id, job.observations(), {&read, 1}, {.summary_only = !options.json});
+    report = BuildReport(id, job.observations(), {&read, 1}, {.summary_only = !options.json});
     job.PointAtFiles(report);
     std::cout << Rendered(report, options) << std::flush;
     reported = true;

@@ -1,7 +1,7 @@
 #include "decoder/evidence/classify.h"
 
 #include <algorithm>
-#include <bitset>
+#include <bit>
 #include <ranges>
 
 #include "base/text.h"
@@ -13,7 +13,7 @@ namespace firstfault {
 namespace {
 
 // A bit for each row, in the order in which they are tried.
-using RowSet = std::bitset<128>;
+using RowSet = std::array<std::uint64_t, 2>;
 
 std::vector<Literal> LiteralsOfRows(bool quiet_too) {
   std::vector<Literal> literals;
@@ -26,10 +26,17 @@ std::vector<Literal> LiteralsOfRows(bool quiet_too) {
   return literals;
 }
 
+// So that lines of one shape have the same literals.
+std::vector<Literal> UpToDigits(std::vector<Literal> literals) {
+  for (Literal& literal : literals)
+    literal.text.erase(std::ranges::find_if(literal.text, IsDigit), literal.text.end());
+  return literals;
+}
+
 // Finds the rows worth trying in one pass over a line.
 class RowIndex {
  public:
-  RowIndex() : filter_(LiteralsOfRows(true)), rows_of_(filter_.literals().size()) {
+  RowIndex() : filter_(UpToDigits(LiteralsOfRows(true))), rows_of_(filter_.literals().size()) {
     std::size_t number = 0;
     for (const EvidenceRow* row : EvidenceRows()) {
       for (const std::string_view literal : row->literals | std::views::take_while(IsSet)) {
@@ -37,7 +44,7 @@ class RowIndex {
           // The filter gives one literal for a place at which several may start.
           const std::string& found = filter_.literals()[i].text;
           if (found.starts_with(literal) || literal.starts_with(found)) {
-            rows_of_[i].set(number);
+            rows_of_[i].at(number / 64) |= 1ULL << number % 64;
           }
         }
       }
@@ -48,17 +55,18 @@ class RowIndex {
 
   RowSet RowsFor(std::string_view text) const {
     const auto search = [&] {
-      RowSet rows;
+      RowSet rows{};
       for (Prefilter::Hit hit = filter_.Find(text, 0); hit.literal != nullptr;
            hit = filter_.Find(text, hit.position + 1)) {
-        rows |= rows_of_[hit.literal - filter_.literals().data()];
+        const RowSet& more = rows_of_[hit.literal - filter_.literals().data()];
+        std::ranges::transform(rows, more, rows.begin(), std::bit_or());
       }
       return rows;
     };
     // So many short literals make a slow search, and every rank prints the same error.
     thread_local ShapeMemo<RowSet, 256> memo;
     return text.size() > kLongestShape ? search()
-                                       : memo.Recall(HashText(text, 0), text.size(), search);
+                                       : memo.Recall(HashShape(text, 0), text.size(), search);
   }
 
   const Pattern& pattern(std::size_t row) const { return patterns_[row]; }
@@ -125,16 +133,18 @@ Classified FromExit(const v1::WorkerExit& exit, std::string_view text) {
 
 std::optional<Classified> Classify(std::string_view text, bool ends_traceback) {
   static const RowIndex index;
-  RowSet rows = index.RowsFor(text);
-  for (std::size_t i = 0; rows.any(); ++i) {
-    if (!rows[i]) continue;
-    rows[i] = false;
-    const auto match = index.pattern(i).FindAgain(text);
-    if (!match) continue;
-    if (!ends_traceback && IsSourceCode(text)) return std::nullopt;
-    Classified line(*EvidenceRows()[i], text, &*match);
-    Weigh(text, line.evidence);
-    return line;
+  std::size_t first = 0;
+  for (std::uint64_t rows : index.RowsFor(text)) {
+    for (; rows != 0; rows &= rows - 1) {
+      const std::size_t i = first + std::countr_zero(rows);
+      const auto match = index.pattern(i).FindAgain(text);
+      if (!match) continue;
+      if (!ends_traceback && IsSourceCode(text)) return std::nullopt;
+      std::optional<Classified> line(std::in_place, *EvidenceRows()[i], text, &*match);
+      Weigh(text, line->evidence);
+      return line;
+    }
+    first += 64;
   }
   return ends_traceback ? std::optional(FromRow(kExceptionRow, text)) : std::nullopt;
 }

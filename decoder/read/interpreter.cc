@@ -24,10 +24,14 @@ void ReadOurOwn(const Piece& piece, Reading& reading) {
     reading.evidence.Add(piece.origin, *std::move(line));
 }
 
+bool MayStartWithNumber(std::string_view line) {
+  return line.size() > 2 && line[0] == '[' && IsDigit(line[1]);
+}
+
 // 1743 from "[1743] step 540".
 std::optional<std::uint32_t> LeadingNumber(std::string_view& line) {
   static const Pattern kNumber(R"(\[(?P<number>\d+)\](?: |$))");
-  if (line.size() <= 2 || line[0] != '[' || !IsDigit(line[1])) return std::nullopt;
+  if (!MayStartWithNumber(line)) return std::nullopt;
   const auto match = kNumber.AtStart(line);
   if (match) line.remove_prefix(match->whole().size());
   return match ? match->Number("number") : std::nullopt;
@@ -76,7 +80,7 @@ Interpreter::Outcome Interpreter::Read(std::string_view line, bool marked) {
     if (!record->partial || partial.size() >= limits::kLineBytes)
       outcome = ReadUnwrapped(std::exchange(partial, {}));
   } else {
-    outcome = ReadUnwrapped(line, !marked);
+    outcome = ReadUnwrapped(line, marked);
   }
   if (was_attentive || attentive()) outcome.plain.reset();
   return outcome;
@@ -125,17 +129,18 @@ void Interpreter::Finish() {
   FinishTraceback(reading_);
 }
 
-Interpreter::Outcome Interpreter::ReadUnwrapped(std::string_view line, bool unmarked) {
+Interpreter::Outcome Interpreter::ReadUnwrapped(std::string_view line, std::optional<bool> marked) {
   std::string room;
   const std::string_view clean = CleanLine(line, room);
-  if (!reading_.state.numbered_lines() && CountsLines(clean, reading_.history)) {
+  if (!reading_.state.numbered_lines() && MayStartWithNumber(clean) &&
+      CountsLines(clean, reading_.history)) {
     reading_.state.set_numbered_lines(true);
     reading_.ledger.NewEpoch();
   }
   const Pieces split = Split(clean);
   const auto& pieces = split.all;
   // Cleaning, or joining a writer's text, may bring a literal to light.
-  const bool as_raw = room.empty() && !split.has_joined();
+  if (!room.empty() || split.has_joined() || pieces.size() > 1) marked.reset();
   AssertReader asserts(reading_);
   Outcome outcome;
   for (const Piece& piece : pieces) {
@@ -145,13 +150,13 @@ Interpreter::Outcome Interpreter::ReadUnwrapped(std::string_view line, bool unma
       continue;
     }
     // Most lines of a traceback have no literal, and need not be searched for each one.
-    const bool marked = !(unmarked && as_raw) && reading_.grammar.MayHoldEvidence(piece.text);
-    const bool may_assert = marked || piece.interrupted ||
+    const bool has_literal = marked ? *marked : reading_.grammar.MayHoldEvidence(piece.text);
+    const bool may_assert = has_literal || piece.interrupted ||
                             reading_.blocks.Find(BlockKind::kFragment, piece.origin) != nullptr;
     if (may_assert && asserts.Read(piece)) {
       outcome.assert_line = true;
     } else if (!ReadLauncherSummary(piece, reading_) && !ReadAssertionReport(piece, reading_) &&
-               !ReadEvidence(piece, marked, reading_) && !Trim(piece.text).empty()) {
+               !ReadEvidence(piece, has_literal, reading_) && !Trim(piece.text).empty()) {
       reading_.restarts.ReadOrdinary(piece.text);
     }
     NameRank(piece.origin);

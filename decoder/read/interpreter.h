@@ -43,7 +43,8 @@ class Interpreter {
   void NameRanks(std::string_view line);
   void ReadOrdinary(std::string_view line);
   Pieces Split(std::string_view clean) const;
-  Outcome ReadUnwrapped(std::string_view line, bool unmarked = false);
+  // `marked` is given if the line is a raw one.
+  Outcome ReadUnwrapped(std::string_view line, std::optional<bool> marked = {});
 
   Reading& reading_;
 };
