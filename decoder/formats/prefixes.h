@@ -30,7 +30,7 @@ inline bool TwoBytesShowWhoseRank(char first, char second) {
 // One writer's share of a line.
 struct Piece {
   Origin origin;
-  std::string_view text = "";
+  std::string_view text;
   // Another writer's prefix ended it, so it goes on in a later line.
   bool interrupted = false;
 };
