@@ -82,7 +82,8 @@ bool Judge::JudgeSome(Sql& sql) {
   const absl::Time start = SteadyNow();
   std::erase_if(large_jobs_, [&](const auto& job) { return start - job.second > kLongestPutOff; });
   std::vector<std::pair<Verdict, absl::Time>> judged;
-  for (Verdict& verdict : ListUnjudged(sql, absl::Now(), kJobsPerTurn)) {
+  const std::int64_t most = kJobsPerTurn + std::ssize(large_jobs_);
+  for (Verdict& verdict : ListUnjudged(sql, absl::Now(), most)) {
     const absl::Time before = SteadyNow();
     if (!judged.empty() && before - start > kLongestTurn) break;
     const std::string job_id = verdict.report.job_id();

@@ -61,7 +61,9 @@ bool WorthMapping(const std::string& path, int descriptor) {
   if (RegularSize(descriptor) < kSmallestMapped) return false;
   std::error_code error;
   const std::filesystem::path real = std::filesystem::canonical(path, error);
-  return !error && !ServerMountOf(real);
+  if (error || ServerMountOf(real)) return false;
+  void* trial = mmap(nullptr, kWindowBytes, PROT_READ, MAP_SHARED, descriptor, 0);
+  return trial != MAP_FAILED && munmap(trial, kWindowBytes) == 0;
 }
 
 absl::Status TakeMapped(int descriptor, std::uint64_t offset,

@@ -43,7 +43,7 @@ std::span<const EvidenceRow> CollectiveRows() {
     {"watchdog-stuck", Evidence::VICTIM, Cause::HANG, {"watchdog got stuck", "Heartbeat monitor timed out"},
      R"((?:\(default_pg\) Rank (?P<rank>\d+).*)?(?:watchdog got stuck for|Heartbeat monitor timed out))",
      "hung, and so did NCCL's watchdog", "ProcessGroupNCCL's watchdog got stuck for 480 seconds without making progress"},
-    {"server-stuck", Evidence::VICTIM, Cause::HANG, {"atchdog timeout (", "TimeoutError: RPC", "ration timed out", "Termination timeout for"},
+    {"server-stuck", Evidence::VICTIM, Cause::HANG, {"atchdog timeout (", "TimeoutError: RPC", "iteration timed out", "Termination timeout for"},
      R"([Ww]atchdog timeout \(self\.|TimeoutError: RPC call to \w+ timed out|Engine iteration timed out|Termination timeout for `[^`]*` of)",
      "made no progress until a watchdog fired", "Watchdog timeout (self.watchdog_timeout=300)"},
 

@@ -131,7 +131,8 @@ void Note(const PrefixMatch& match, std::string_view text, Layer layer, Origin& 
   match.speaker.ReadNumber(text, origin.speaker);
   if (match.worker.ReadNumber(text, origin.speaker))
     origin.labelled_by_logger = layer == Layer::kNone;
-  if (origin.zoned_time.empty()) origin.zoned_time = match.time.In(text);
+  if (match.time.size > 0 && !Origin{.zoned_time = origin.zoned_time}.printed())
+    origin.zoned_time = match.time.In(text);
   if (match.local_time.size > 0) origin.local_time = match.local_time.In(text);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/text.h"
 #include "decoder/formats/pattern.h"
 
 namespace firstfault {
@@ -11,8 +12,9 @@ namespace {
 bool IsWork(std::string_view line) {
   static const Pattern kWork(
       R"((?i:(?:\b|_)(?:step|iter|iteration|epoch|batch)s?['"]?[ :=#\[(]+\d|loss\w*['"]?[ :=]+-?\d|accuracy['"]?[ :=]+\d|throughput\W+\d)|)"
-      R"(\d ?(?:it/s|s/it|tokens/s)|" \d\d\d OK|(?:Decode|Prefill) batch)");
-  return kWork.InAgain(line);
+      R"(\d ?(?:it/s|s/it|tokens/s)|(?:Decode|Prefill) batch)");
+  // A pattern that named these digits could not be remembered by shape.
+  return kWork.InAgain(line) || Contains(line, "\" 200 OK");
 }
 
 }  // namespace

@@ -130,7 +130,8 @@ struct Row {
 };
 
 const std::deque<Row>& Rows() {
-  static const std::deque<Row> rows(std::begin(kMeanings), std::end(kMeanings));
+  // Never destroyed, since a LazyRE2 does not free what it compiled.
+  static const auto& rows = *new std::deque<Row>(std::begin(kMeanings), std::end(kMeanings));
   return rows;
 }
 

@@ -154,7 +154,7 @@ class Benchmark:
         load.settle()
         self.show(f"burst of {self.ranks:,} ranks: acknowledged", time.time() - start, "s")
         missing = self.missing_ranks("burst", self.ranks)
-        self.show("burst: complete report returned", time.time() - start, "s", 15)
+        self.show("burst: complete report returned", time.time() - start, "s", 7)
         self.show("burst: first alert", self.pager.first["burst"][0] - start, "s", 1)
         wrong = self.pager.wrong_ranks("burst", self.ranks)
         self.show("burst: last alert, at most", time.time() - start, "s")

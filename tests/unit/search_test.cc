@@ -11,6 +11,7 @@
 #include "decoder/evidence/classify.h"
 #include "decoder/fast/instruction_set.h"
 #include "decoder/formats/clean_line.h"
+#include "decoder/formats/work.h"
 #include "model/evidence.h"
 #include "tests/support/decoding.h"
 
@@ -109,6 +110,22 @@ TEST(Signature, MasksTheNumbersThatAPatternDescribes) {
     RE2::GlobalReplace(&expected, number.regex(), "#");
     ASSERT_EQ(FromRow(kExceptionRow, line).evidence.signature(), expected.substr(0, 56)) << line;
   }
+}
+
+TEST(Activity, OnlyARequestThatSucceededIsWorkWhicheverCameFirst) {
+  for (const char* status : {"200", "503", "200"}) {
+    const std::string line = std::string(R"("POST /start HTTP/1.1" )") + status + " OK";
+    EXPECT_EQ(ActivityOf(line) == Activity::kWork, *status == '2') << line;
+  }
+}
+
+TEST(Prefixes, ATimeThatNoLogHasYieldsToTheNext) {
+  const auto printed = DefaultGrammar()
+                           ->prefixes.Split("1969-12-31T23:59:59Z 2025-03-04T10:00:01Z x")
+                           .all[0]
+                           .origin.printed();
+  ASSERT_TRUE(printed);
+  EXPECT_EQ(printed->time, absl::FromUnixSeconds(1741082401));
 }
 
 TEST(Pattern, RemembersByShapeOnlyIfItNamesNoDigit) {
