@@ -24,6 +24,15 @@ void ReadOurOwn(const Piece& piece, Reading& reading) {
     reading.evidence.Add(piece.origin, *std::move(line));
 }
 
+// Whether a raw line has that rank's tag, with at most something unseen before its bracket.
+bool HasTagOf(std::uint32_t rank, std::string_view line) {
+  std::string tag = std::string(kRankTag) + std::to_string(rank) + ']';
+  return std::ranges::any_of(std::array{']', '\x1b', '\0'}, [&](char last) {
+    tag.back() = last;
+    return Contains(line, tag);
+  });
+}
+
 bool MayStartWithNumber(std::string_view line) {
   return line.size() > 2 && line[0] == '[' && IsDigit(line[1]);
 }
@@ -101,7 +110,7 @@ void Interpreter::NameRanks(std::string_view line) {
   const Pieces pieces = Split(CleanLine(record ? record->text : line, room));
   for (const Piece& piece : pieces.all) {
     const std::optional<std::uint32_t> rank = piece.origin.speaker;
-    if (rank && Contains(line, absl::StrCat("[rank", *rank))) NameRank(piece.origin);
+    if (rank && HasTagOf(*rank, line)) NameRank(piece.origin);
   }
 }
 

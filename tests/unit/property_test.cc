@@ -257,6 +257,11 @@ TEST(FastPath, NamesARankWhoseTagHasANulInIt) {
   ExpectBothPathsAgree(fmt::format("[rank0{}]: x\n{}", '\0', kRest));
 }
 
+TEST(FastPath, PassesOverATagThatOnlyCleaningShowsBehindALookalike) {
+  for (const char* lookalike : {"[rank22 ", "[rank2 "})
+    ExpectBothPathsAgree(fmt::format("{}[{}rank2]: x\n{}", lookalike, '\0', kRest));
+}
+
 TEST(FastPath, NamesARankWhoseFirstLineIsTheProbes) {
   ExpectBothPathsAgree(
       fmt::format("[rank0]: firstfault probe: KeyError: 1\n[rank0]: x\n{}", kRest));
