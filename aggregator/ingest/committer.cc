@@ -15,6 +15,8 @@ namespace {
 
 // A group this size commits in about a tenth of a second, so a burst's first alert leaves early.
 constexpr std::size_t kGroupEntries = 2000;
+// Later ones are larger, since each waits for the disk.
+constexpr std::size_t kRushGroupEntries = 8000;
 constexpr std::size_t kGroupBytes = 8 << 20;
 constexpr std::size_t kMaxQueuedBytes = 256 << 20;
 
@@ -101,7 +103,8 @@ std::vector<Committer::Submission> Committer::TakeGroup(const std::stop_token& s
   std::vector<Submission> group;
   std::size_t entries = 0;
   std::size_t bytes = 0;
-  while (!queue_.empty() && entries < kGroupEntries && bytes < kGroupBytes) {
+  while (!queue_.empty() && entries < (rushing_ ? kRushGroupEntries : kGroupEntries) &&
+         bytes < kGroupBytes) {
     const Submission& next = group.emplace_back(std::move(queue_.front()));
     queue_.pop_front();
     entries += next.upload.observations.size() + next.upload.coverage.size();

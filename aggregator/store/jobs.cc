@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <limits>
+#include <thread>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
@@ -16,6 +17,9 @@
 
 namespace firstfault {
 namespace {
+
+// Parsing is half of a large job's report, so the cores share it.
+constexpr std::size_t kRowsPerCore = 2000;
 
 // The greater value wins, as in the report, so that order makes no difference.
 void AddLabels(const Labels& labels, v1::JobSummary& job) {
@@ -164,8 +168,6 @@ std::int64_t ReadObservations(
 
 std::int64_t ReadAllObservations(Sql& sql, const std::string& job_id,
                                  std::vector<v1::Observation>& observations) {
-  // Parsing is half of a large job's report, so the cores share it.
-  constexpr std::size_t kRowsPerCore = 2000;
   std::int64_t latest = 0;
   std::vector<std::string> rows;
   sql.Select("SELECT commit_number, data FROM observations WHERE job_id = ?", {job_id},
@@ -198,7 +200,11 @@ v1::JobReport ReportOn(Sql& sql, const std::string& job_id,
 v1::JobReport ReadReport(Sql& sql, const std::string& job_id, const ReportOptions& options) {
   std::vector<v1::Observation> observations;
   ReadAllObservations(sql, job_id, observations);
-  return ReportOn(sql, job_id, observations, options);
+  v1::JobReport report = ReportOn(sql, job_id, observations, options);
+  // Freeing them takes a sixth of the time, and need not delay the answer.
+  if (observations.size() > kRowsPerCore)
+    std::thread([freed = std::move(observations)] {}).detach();
+  return report;
 }
 
 }  // namespace firstfault

@@ -153,11 +153,13 @@ class Benchmark:
         load.fail("burst", self.ranks)
         load.settle()
         self.show(f"burst of {self.ranks:,} ranks: acknowledged", time.time() - start, "s")
-        missing = self.missing_ranks("burst", self.ranks)
-        self.show("burst: complete report returned", time.time() - start, "s", 7)
+        verdict = self.aggregator.cli("job", "burst").stdout.partition("\n")[0]
+        self.show("burst: `job` gives the verdict", time.time() - start, "s", 7)
+        assert f"ranks 0-{self.ranks - 1} asserted" in verdict, verdict
         self.show("burst: first alert", self.pager.first["burst"][0] - start, "s", 1)
         wrong = self.pager.wrong_ranks("burst", self.ranks)
         self.show("burst: last alert, at most", time.time() - start, "s")
+        missing = self.missing_ranks("burst", self.ranks)
         self.show("burst: ranks missing or without exactly one id", missing + wrong, "", 0)
         self.show("burst: peak memory", self.mebibytes("VmHWM"), "MiB", 2048)
 
