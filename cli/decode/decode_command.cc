@@ -106,7 +106,7 @@ absl::Status Decode(DecodeOptions options, Command& command) {
   absl::Status failure;
   for (const auto& [id, logs] :
        (options.each ? EachJob : OneJob)(reader->naming, std::move(found.logs))) {
-    // The last job is never freed: that would take a tenth of a large one's time.
+    // The last job is never freed: for a large one, that would only delay the exit.
     static auto& held = *new std::optional<std::pair<SavedJob, v1::JobReport>>();
     auto& [job, report] =
         held.emplace(std::piecewise_construct, std::forward_as_tuple(*reader, id), std::tuple());
