@@ -6,6 +6,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
@@ -66,9 +67,19 @@ std::size_t UsableCores() {
                                                          : std::thread::hardware_concurrency();
 }
 
-void RunOnCores(std::size_t most, const std::function<void()>& work) {
+void ForEachOnCores(std::size_t count, std::size_t per_thread,
+                    const std::function<void(std::size_t)>& visit) {
+  // Neighbours stay on one thread, so that what is made for them lies together.
+  const std::size_t turn = std::max<std::size_t>(per_thread / 20, 1);
+  std::atomic<std::size_t> next = 0;
+  const auto work = [&] {
+    for (std::size_t first = next.fetch_add(turn); first < count; first = next.fetch_add(turn)) {
+      for (std::size_t i = first; i < std::min(first + turn, count); ++i) visit(i);
+    }
+  };
+  const std::size_t threads = std::min(count / per_thread, UsableCores());
   std::vector<std::jthread> helpers;
-  while (helpers.size() + 1 < std::min(most, UsableCores())) helpers.emplace_back(work);
+  while (helpers.size() + 1 < threads) helpers.emplace_back(work);
   work();
 }
 

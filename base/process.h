@@ -19,8 +19,10 @@ std::size_t RaiseDescriptorLimit();
 bool WriteAll(int descriptor, std::string_view bytes);
 
 std::size_t UsableCores();
-// Runs `work` on this thread and on others at once: as many as there are cores, up to `most`.
-void RunOnCores(std::size_t most, const std::function<void()>& work);
+// Calls `visit` once for each number below `count`, on this thread and on others: one thread for
+// each `per_thread` numbers, up to one for each core.
+void ForEachOnCores(std::size_t count, std::size_t per_thread,
+                    const std::function<void(std::size_t)>& visit);
 
 std::string HostName();
 

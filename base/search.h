@@ -60,4 +60,11 @@ inline bool Contains(std::string_view text, std::string_view part) {
   return Find(text, part) != kNowhere;
 }
 
+// The position after the last newline in text[from, to), or `from`.
+inline std::size_t LineStart(std::string_view text, std::size_t from, std::size_t to) {
+  if (to > from && text[to - 1] == '\n') return to;
+  const void* newline = memrchr(text.data() + from, '\n', to - from);
+  return newline == nullptr ? from : static_cast<const char*>(newline) - text.data() + 1;
+}
+
 }  // namespace firstfault

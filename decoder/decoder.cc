@@ -1,7 +1,5 @@
 #include "decoder/decoder.h"
 
-#include <cstring>
-
 #include "base/text.h"
 #include "decoder/limits.h"
 #include "decoder/upgrade.h"
@@ -13,13 +11,6 @@ namespace {
 // A record's literal comes at most this far after the record's start.
 constexpr std::size_t kLongestHead = 20 << 10;
 constexpr std::size_t kLookAhead = 2 << 10;
-
-// The position after the last newline in text[from, to), or `from`.
-std::size_t LineStart(std::string_view text, std::size_t from, std::size_t to) {
-  if (to > from && text[to - 1] == '\n') return to;
-  const void* newline = memrchr(text.data() + from, '\n', to - from);
-  return newline == nullptr ? from : static_cast<const char*>(newline) - text.data() + 1;
-}
 
 }  // namespace
 

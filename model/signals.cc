@@ -1,7 +1,7 @@
 #include "model/signals.h"
 
 #include <algorithm>
-#include <charconv>
+#include <string>
 
 namespace firstfault {
 namespace {
@@ -39,11 +39,9 @@ constexpr Signal kSignals[] = {
 }  // namespace
 
 const Signal* FindSignal(std::string_view word) {
-  int number = 0;
-  if (!word.starts_with('0') && std::from_chars(word.begin(), word.end(), number).ptr != word.end())
-    number = 0;
   const Signal* found = std::ranges::find_if(kSignals, [&](const Signal& signal) {
-    return word == signal.name || word == signal.description || number == signal.number;
+    return word == signal.name || word == signal.description ||
+           word == std::to_string(signal.number);
   });
   return found == std::end(kSignals) ? nullptr : found;
 }

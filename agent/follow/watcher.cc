@@ -9,6 +9,7 @@
 #include "agent/follow/file_server.h"
 #include "agent/follow/mounts.h"
 #include "base/clock.h"
+#include "model/values.h"
 
 namespace firstfault {
 namespace {
@@ -128,7 +129,7 @@ bool Watcher::Attempt(Entry& entry, absl::Time now, const std::function<void()>&
   }
   entry.stuck = false;
   FollowedLog& log = *entry.log;
-  std::ranges::move(log.TakeObservations(), std::back_inserter(observations_));
+  MoveAll(log.TakeObservations(), observations_);
   for (const v1::Gap& gap : log.Cover(coverage_)) spdlog::warn("{}: {}", gap.path(), gap.reason());
   const bool advanced = log.TakeAdvanced();
   const bool rekeyed = log.TakeRekeyed();

@@ -109,16 +109,14 @@ ChangedObservations FindChanges(Sql& sql, std::span<const Upload* const> uploads
 // Takes each entry's data, and leaves its message.
 void StoreObservations(Sql& sql, ChangedObservations& changed, std::int64_t commit_number,
                        JobNews& news) {
-  // PostgreSQL takes half as long again over a row that may conflict, and most are new.
+  // Most rows are new, and need no check for a conflict.
   std::vector<SqlValues> new_rows;
   std::vector<SqlValues> replacements;
   for (auto& entry : changed) {
     news.Add(*entry.message);
-    SqlValues& row = (entry.has_row ? replacements : new_rows).emplace_back(4);
-    row[0] = entry.id;
-    row[1] = entry.message->stream().job_id();
-    row[2] = commit_number;
-    row[3] = std::move(entry.data);
+    std::vector<SqlValues>& rows = entry.has_row ? replacements : new_rows;
+    rows.push_back({entry.id, entry.message->stream().job_id(), commit_number});
+    rows.back().emplace_back(std::move(entry.data));
   }
   constexpr char kInsert[] = "INSERT INTO observations (id, job_id, commit_number, data)";
   sql.InsertRows(kInsert, std::move(new_rows));

@@ -1,7 +1,6 @@
 #include "aggregator/store/jobs.h"
 
 #include <algorithm>
-#include <atomic>
 #include <limits>
 #include <thread>
 
@@ -18,7 +17,7 @@
 namespace firstfault {
 namespace {
 
-// Parsing is half of a large job's report, so the cores share it.
+// Parsing is a third of a large job's report, so the cores share it.
 constexpr std::size_t kRowsPerCore = 2000;
 
 // The greater value wins, as in the report, so that order makes no difference.
@@ -176,17 +175,9 @@ std::int64_t ReadAllObservations(Sql& sql, const std::string& job_id,
                rows.push_back(row.Text(1));
              });
   observations.resize(rows.size());
-  std::atomic<std::size_t> next = 0;
-  const auto parse = [&] {
-    constexpr std::size_t kTurn = 100;
-    for (std::size_t first = next.fetch_add(kTurn); first < rows.size();
-         first = next.fetch_add(kTurn)) {
-      for (std::size_t i = first; i < std::min(first + kTurn, rows.size()); ++i) {
-        if (!Decode(std::exchange(rows[i], {}), observations[i])) observations[i].Clear();
-      }
-    }
-  };
-  RunOnCores(rows.size() / kRowsPerCore, parse);
+  ForEachOnCores(rows.size(), kRowsPerCore, [&](std::size_t i) {
+    if (!Decode(std::exchange(rows[i], {}), observations[i])) observations[i].Clear();
+  });
   std::erase_if(observations, [](const v1::Observation& it) { return !it.has_stream(); });
   return latest;
 }
@@ -201,7 +192,7 @@ v1::JobReport ReadReport(Sql& sql, const std::string& job_id, const ReportOption
   std::vector<v1::Observation> observations;
   ReadAllObservations(sql, job_id, observations);
   v1::JobReport report = ReportOn(sql, job_id, observations, options);
-  // Freeing them takes a sixth of the time, and need not delay the answer.
+  // Freeing them need not delay the answer.
   if (observations.size() > kRowsPerCore)
     std::thread([freed = std::move(observations)] {}).detach();
   return report;

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
 #include <iostream>
 #include <map>
 #include <set>
@@ -41,12 +40,7 @@ absl::Status DecodeAll(std::span<const SavedLog> logs, SavedJob& job) {
   Progress progress(bytes);
   const SavedJob::Advance advance = [&](std::uint64_t it) { progress.Add(it); };
   std::vector<absl::Status> results(logs.size());
-  std::atomic<std::size_t> next = 0;
-  const auto work = [&] {
-    for (std::size_t i = next++; i < logs.size(); i = next++)
-      results[i] = job.Decode(logs[i], advance);
-  };
-  RunOnCores(logs.size(), work);
+  ForEachOnCores(logs.size(), 1, [&](std::size_t i) { results[i] = job.Decode(logs[i], advance); });
   const auto failure = std::ranges::find_if_not(results, &absl::Status::ok);
   return failure == results.end() ? absl::OkStatus() : *failure;
 }

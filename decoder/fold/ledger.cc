@@ -20,8 +20,7 @@ constexpr std::size_t kSiteOverhead = 600;
 }  // namespace
 
 Ledger::When Ledger::WhenIs(const Origin& origin) const {
-  if (const auto printed = origin.printed())
-    return {absl::ToUnixSeconds(printed->time), printed->zone_unknown};
+  if (const auto printed = origin.printed()) return When::Of(*printed);
   // The modification time is the better clock, since a reader may have been away.
   const Arrival& arrival = cursor_.arrival;
   return {absl::ToUnixSeconds(
@@ -120,8 +119,7 @@ void Ledger::NameRank(Stream& stream, std::uint32_t rank, bool failed) {
 void Ledger::Restart(std::uint32_t restarts) {
   for (Part* part : std::exchange(changed_, {}))
     sealed_.push_back(Snapshot(*part->stream, std::move(part->observation)));
-  change_ = Change::kNone;
-  if (!sealed_.empty()) change_ = Change::kNews;
+  change_ = sealed_.empty() ? Change::kNone : Change::kNews;
   streams_.clear();
   last_failure_ = {};
   failed_ = false;

@@ -29,6 +29,10 @@ class Ledger {
   struct When {
     std::int64_t seconds = 0;  // 0 if unknown.
     bool zone_unknown = false;
+
+    static When Of(Origin::Printed printed) {
+      return {absl::ToUnixSeconds(printed.time), printed.zone_unknown};
+    }
   };
   struct Stream;
   struct Part;

@@ -22,9 +22,8 @@ std::optional<Integer> Parse(std::optional<std::string_view> text) {
   return number;
 }
 
-// Whether the pattern cannot tell one digit from another, since it names none but in counts, such
-// as
-// "{2,4}", and in a class's "0-9".
+// Whether the pattern cannot tell one digit from another, since it names none but in a count
+// ("{2,4}") or in a class's "0-9".
 bool IsBlindToDigits(std::string_view source) {
   for (bool in_class = false; !source.empty();) {
     const char first = source[0];

@@ -1,7 +1,6 @@
 #include "decoder/formats/work.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/text.h"
 #include "decoder/formats/pattern.h"
@@ -54,8 +53,7 @@ Activity ActivityOf(std::string_view text) {
 bool ShowsWork(std::string_view lines) {
   for (Prefilter::Hit hit = ActivityFilter().Find(lines, 0); hit.literal != nullptr;
        hit = ActivityFilter().Find(lines, 0)) {
-    const auto* newline = static_cast<const char*>(memrchr(lines.data(), '\n', hit.position));
-    const std::size_t start = newline == nullptr ? 0 : newline + 1 - lines.data();
+    const std::size_t start = LineStart(lines, 0, hit.position);
     const std::size_t end = std::min(lines.find('\n', hit.position), lines.size());
     if (IsWork(lines.substr(start, end - start))) return true;
     lines.remove_prefix(end);

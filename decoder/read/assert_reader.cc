@@ -166,7 +166,7 @@ void AssertReader::Record(const Origin& labelled, ParsedAsserts& parsed, bool cu
   for (AssertRecord& record : parsed.records) {
     if (cut_short && &record == &parsed.records.back()) record.finding.clear_message();
     PlainAssert plain{nullptr, record.coordinates, std::string(record.message)};
-    if (origin.printed()) plain.printed = reading_.ledger.WhenIs(origin);
+    if (const auto printed = origin.printed()) plain.printed = Ledger::When::Of(*printed);
     plain.site = reading_.asserts.Add(origin, std::move(record));
     if (plain.site != nullptr) plain_ = std::move(plain);
     ++events_;

@@ -1,7 +1,6 @@
 #include "decoder/read/history.h"
 
 #include <algorithm>
-#include <cstring>
 #include <span>
 #include <utility>
 
@@ -67,9 +66,7 @@ void History::WalkBack(const Grammar& grammar, const Origin& writer, Visit visit
   std::string room;
   for (int parsed = 0; !text.empty() && parsed < kMostLinesParsed;) {
     text.remove_suffix(1);
-    // rfind goes byte by byte.
-    const auto* newline = static_cast<const char*>(memrchr(text.data(), '\n', text.size()));
-    const std::string_view line = text.substr(newline == nullptr ? 0 : newline + 1 - text.data());
+    const std::string_view line = text.substr(LineStart(text, 0, text.size()));
     text.remove_suffix(line.size());
     if (!std::ranges::all_of(writer.labels,
                              [&](auto label) { return label.empty() || Contains(line, label); })) {

@@ -9,7 +9,6 @@ namespace {
 constexpr std::size_t kBodyBytes = 1'000'000;
 constexpr int kTooLarge = 413;
 
-// Protobuf describes its types anew for each conversion to JSON, so one call converts them all.
 std::string Body(std::span<const StoredAlert> alerts) {
   v1::WebhookBody body;
   for (const StoredAlert& stored : alerts) *body.add_alerts() = stored.alert;

@@ -27,11 +27,10 @@ void InsertNewAlerts(Sql& sql, std::vector<StoredAlert>& alerts, std::int64_t& l
   for (StoredAlert& stored : alerts) {
     stored.number = ++last_alert;
     rows.push_back({stored.number, stored.alert.id(), stored.alert.job_id(), stored.observation_id,
-                    Blob(), static_cast<std::int64_t>(stored.notice)});
-    // A list in braces would copy it.
-    rows.back()[4] = Encode(stored.alert);
+                    static_cast<std::int64_t>(stored.notice)});
+    rows.back().emplace_back(Encode(stored.alert));
   }
-  sql.InsertRows("INSERT INTO alerts (number, id, job_id, observation_id, data, notice)",
+  sql.InsertRows("INSERT INTO alerts (number, id, job_id, observation_id, notice, data)",
                  std::move(rows));
 }
 
