@@ -73,6 +73,7 @@ std::unique_ptr<Decoder> Decoder::HandOver(const std::string& file) {
   std::unique_ptr<Decoder> next = Clone();
   next->StartFile(file);
   offset_ += std::exchange(unfinished_, {}).size();
+  reading_.blocks.Clear();
   reading_.state.Clear();
   return next;
 }
@@ -134,10 +135,8 @@ void Decoder::CutLongLine() {
   }
   const std::string piece = long_line_prefix_ + unfinished_.substr(0, cut) + '\n';
   if (long_line_prefix_.empty()) {
-    std::string_view rest = line.substr(0, limits::kPrefixBytes);
-    Origin origin;
-    grammar_->prefixes.Strip(rest, origin);
-    long_line_prefix_ = line.substr(0, rest.data() - line.data());
+    long_line_prefix_ =
+        line.substr(0, grammar_->prefixes.SizeIn(line.substr(0, limits::kPrefixBytes)));
   }
   const std::uint64_t end = offset_ + cut;
   Scan(piece);
@@ -195,6 +194,7 @@ bool Decoder::Interpret(std::string_view line, std::uint64_t start, bool marked)
 }
 
 void Decoder::ScanPlainly(std::string_view text) {
+  const NoMemos afresh;
   while (!text.empty()) {
     const std::string_view line = text.substr(0, text.find('\n') + 1);
     ++cursor_.line;

@@ -30,7 +30,7 @@ class Decoder {
  public:
   enum class Path : std::uint8_t {
     kFast,
-    // No vectors and no line templates. Tests hold the fast path to its answers.
+    // No vectors, line templates or memos. Tests hold the fast path to its answers.
     kPlain,
   };
 

@@ -6,7 +6,6 @@
 
 #include "base/text.h"
 #include "decoder/formats/pattern.h"
-#include "decoder/formats/shape_memo.h"
 #include "model/evidence.h"
 
 namespace firstfault {
@@ -53,7 +52,7 @@ class RowIndex {
     }
   }
 
-  RowSet RowsFor(std::string_view text) const {
+  RowSet RowsFor(const Shaped& text) const {
     const auto search = [&] {
       RowSet rows{};
       for (Prefilter::Hit hit = filter_.Find(text, 0); hit.literal != nullptr;
@@ -64,9 +63,8 @@ class RowIndex {
       return rows;
     };
     // So many short literals make a slow search, and every rank prints the same error.
-    thread_local ShapeMemo<RowSet, 256> memo;
-    return text.size() > kLongestShape ? search()
-                                       : memo.Recall(HashShape(text, 0), text.size(), search);
+    thread_local ShapeMemo<RowSet, 1750> memo;
+    return text.has_key() ? memo.Recall(text.key(), search) : search();
   }
 
   const Pattern& pattern(std::size_t row) const { return patterns_[row]; }
@@ -80,19 +78,23 @@ class RowIndex {
 };
 
 // Tracebacks, compilers and diffs quote the very strings that we look for.
-bool IsSourceCode(std::string_view text) {
+bool IsSourceCode(const Shaped& text) {
   static const Pattern kCode(
       R"(^\s*(?:(?:if|elif|assert|raise|return|case|throw|printf|#define)[ (].*["']|case \w+:|)"
       R"([\w.]*(?:assert|raises|match)\w*\(|.*(?i:if you (?:see|get|hit))|// |# |\d+ \| |[\w./-]+(?:\(\d+\)|:\d+:\d+): (?:error|warning|note)))");
   return kCode.InAgain(text);
 }
 
+bool IsLastWord(std::string_view text) {
+  return text.starts_with("what():") || Contains(text, "terminated with exception");
+}
+
 // The line's own words may say better than its row whether the process went on.
-void Weigh(std::string_view text, v1::Evidence& evidence) {
+void Weigh(const Shaped& text, v1::Evidence& evidence) {
   if (evidence.severity() != v1::Evidence::LOGGED) return;
-  if (text.starts_with("what():") || Contains(text, "terminated with exception")) {
+  if (text.Passes<IsLastWord>()) {
     evidence.set_severity(v1::Evidence::UNCAUGHT);
-  } else if (IsWarning(text)) {
+  } else if (text.Passes<IsWarning>()) {
     evidence.set_severity(v1::Evidence::IGNORED);
   }
 }
@@ -101,7 +103,7 @@ void Weigh(std::string_view text, v1::Evidence& evidence) {
 
 bool IsWarning(std::string_view text) {
   static const Pattern kWarning(R"(^\[?W(?:\d{3,4})? |^.{0,60}\b(?:WARNING|\w*Warning:|DEBUG)\W)");
-  return kWarning.InAgain(text);
+  return kWarning.In(text);
 }
 
 const std::vector<const EvidenceRow*>& EvidenceRows() {
@@ -131,7 +133,7 @@ Classified FromExit(const v1::WorkerExit& exit, std::string_view text) {
   return line;
 }
 
-std::optional<Classified> Classify(std::string_view text, bool ends_traceback) {
+std::optional<Classified> Classify(const Shaped& text, bool ends_traceback) {
   static const RowIndex index;
   std::size_t first = 0;
   for (std::uint64_t rows : index.RowsFor(text)) {

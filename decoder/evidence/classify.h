@@ -10,7 +10,7 @@
 namespace firstfault {
 
 // Takes a line with no prefixes. One that ends a traceback is an exception at the least.
-std::optional<Classified> Classify(std::string_view text, bool ends_traceback = false);
+std::optional<Classified> Classify(const Shaped& text, bool ends_traceback = false);
 
 // For evidence that a reader puts together from several lines.
 Classified FromRow(std::string_view name, std::string_view text);

@@ -152,7 +152,7 @@ void EvidenceFolder::Keep(const Origin& origin, Classified line) {
   }
   if (MayBeSurvived(evidence)) sequel_.After(part, evidence.severity());
   // Only a job that is running can be stopped.
-  if (evidence.role() == Evidence::STOP) sequel_.state().set_after_work(true);
+  if (evidence.role() == Evidence::STOP) sequel_.NoteWorkBefore();
   ledger_.Touch(part, Change::kNews);
   kept.Add(std::move(evidence));
 }

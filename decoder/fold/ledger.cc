@@ -69,8 +69,11 @@ std::string Ledger::KeyOf(const Origin& origin, bool from_device) const {
 }
 
 Ledger::Stream& Ledger::StreamOf(const Origin& origin, bool from_device) {
+  const bool same_writer = last_writer_.Repeats(origin);
+  if (same_writer && last_stream_ != nullptr && !from_device) return *last_stream_;
   const auto [entry, added] = streams_.try_emplace(KeyOf(origin, from_device));
   Stream& stream = entry->second;
+  last_stream_ = from_device ? nullptr : &stream;
   if (!added) return stream;
   stream.prefix = entry->first;
   if (stream.prefix == kOverflowStream) return stream;
@@ -121,6 +124,7 @@ void Ledger::Restart(std::uint32_t restarts) {
     sealed_.push_back(Snapshot(*part->stream, std::move(part->observation)));
   change_ = sealed_.empty() ? Change::kNone : Change::kNews;
   streams_.clear();
+  last_stream_ = nullptr;
   last_failure_ = {};
   failed_ = false;
   opening_rank_.reset();

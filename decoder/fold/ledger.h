@@ -142,6 +142,9 @@ class Ledger {
   const History& history_;
 
   std::map<std::string, Stream> streams_;
+  // StreamOf's last answer, unless that was for a device's line.
+  LastWriter last_writer_;
+  Stream* last_stream_ = nullptr;
   std::vector<Part*> changed_;
   std::vector<v1::Observation> sealed_;
   Change change_ = Change::kNone;

@@ -4,6 +4,11 @@
 #include "model/evidence.h"
 
 namespace firstfault {
+namespace {
+
+bool IsNativeFrame(std::string_view text) { return Contains(text, "frame #"); }
+
+}  // namespace
 
 bool Restarts::LauncherEnded(const Origin& origin) const {
   return !ended_launchers_.empty() &&
@@ -129,13 +134,13 @@ void Restarts::NoteWork(std::string_view text) {
   ledger_.Touch(part, Change::kNews);
 }
 
-void Restarts::ReadOrdinary(std::string_view text) {
+void Restarts::ReadOrdinary(const Shaped& text) {
   // Only text that is read as it is written shows its order against the other file's.
   if (!sequel_.watching() || (sequel_.borrowed() && !ledger_.is_live())) return;
   // A C++ stack belongs to the error above it.
-  if (Contains(text, "frame #")) return;
+  if (text.Passes<IsNativeFrame>()) return;
   const Activity activity = ActivityOf(text);
-  sequel_.Note(activity, text.size());
+  sequel_.Note(activity, text->size());
   if (activity != Activity::kWork) return;
 
   const bool gone_on = sequel_.StartedAndWorks() || sequel_.WorksOn();
@@ -182,7 +187,7 @@ void Restarts::Save(v1::LedgerState& state) const {
   state.set_launches_ended(launches_ended_);
   state.set_launcher_gone(step_ended_);
   state.set_several_launchers(several_launchers_);
-  *state.mutable_sequel() = sequel_.state();
+  sequel_.Save(*state.mutable_sequel());
 }
 
 void Restarts::Restore(const v1::LedgerState& state) {
@@ -202,7 +207,7 @@ void Restarts::Restore(const v1::LedgerState& state) {
     if (part.observation.has_speaker() && !part.observation.asserts().empty())
       ranks_heard_.insert(part.observation.speaker());
   });
-  sequel_.state() = state.sequel();
+  sequel_.Restore(state.sequel());
 }
 
 }  // namespace firstfault

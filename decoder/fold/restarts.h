@@ -25,7 +25,7 @@ class Restarts {
   void BeforeFailure(const Origin& origin, bool from_device, bool may_trail);
   void Before(const Origin& origin, const Classified& line);
   // Takes text that is no evidence, while the sequel is watching.
-  void ReadOrdinary(std::string_view text);
+  void ReadOrdinary(const Shaped& text);
 
   // A launcher has ended its workers.
   void EndLaunch(const Origin& origin);

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <vector>
+#include <optional>
+#include <string>
 
 #include "absl/container/flat_hash_set.h"
 #include "decoder/fold/ledger.h"
@@ -35,7 +36,8 @@ class Sequel {
   void Note(Activity activity, std::size_t bytes);
 
   // The evidence ended a run that had got to work, and not some command before one.
-  bool after_work() const { return state_.after_work(); }
+  bool after_work() const;
+  void NoteWorkBefore();
   // So much else has been printed that the process which failed cannot have been the job.
   bool FarBehind() const { return watching() && ledger_.line() > state_.line() + kFarLines; }
   bool has_grave() const { return !pending_.empty(); }
@@ -52,7 +54,8 @@ class Sequel {
   void Stop();
 
   v1::SequelState& state() { return state_; }
-  const v1::SequelState& state() const { return state_; }
+  void Save(v1::SequelState& saved) const;
+  void Restore(const v1::SequelState& saved);
 
  private:
   static constexpr std::uint32_t kFewSteps = 3;
@@ -63,7 +66,9 @@ class Sequel {
   static constexpr std::uint32_t kManyLines = 99;
 
   Ledger& ledger_;
-  v1::SequelState state_;
+  mutable v1::SequelState state_;
+  // The text that decides `after_work`, until someone asks. Few do, and searching it is slow.
+  mutable std::optional<std::string> text_before_;
   // The parts with logged evidence, and with graver evidence, that may yet be survived.
   absl::flat_hash_set<Ledger::Part*> logged_;
   absl::flat_hash_set<Ledger::Part*> pending_;

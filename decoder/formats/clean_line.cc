@@ -8,6 +8,9 @@ namespace firstfault {
 
 namespace {
 
+constexpr std::string_view kBom = "\xEF\xBB\xBF";
+constexpr std::string_view kRayRepeatsEnd = "x across cluster]";
+
 // Of the escape sequence that starts `text`: a control sequence, a command to the terminal or a
 // choice of character set. A lone escape has one byte.
 std::size_t EscapeBytes(std::string_view text) {
@@ -51,19 +54,31 @@ bool MayHaveBar(std::string_view text) {
   return false;
 }
 
+bool IsClean(std::string_view line) {
+  return FindAnyOf<'\x1b', 0, 0xC2>(line) == kNowhere && !line.starts_with(kBom) &&
+         !Contains(line, kRayRepeatsEnd);
+}
+
+std::string_view WithoutReturns(std::string_view line) {
+  while (line.ends_with('\r')) line.remove_suffix(1);
+  return line;
+}
+
 }  // namespace
+
+Shaped CleanShaped(const Shaped& line, std::string& room) {
+  return line.Passes<IsClean>() ? line.Part(WithoutReturns(line)) : Shaped(CleanLine(line, room));
+}
 
 std::string_view CleanLine(std::string_view line, std::string& room) {
   static const Pattern kRayRepeats(R"( \[repeated \d+x across cluster\])");
-  constexpr std::string_view kBom = "\xEF\xBB\xBF";
-
   if (line.starts_with(kBom)) line.remove_prefix(kBom.size());
   if (FindAnyOf<'\x1b', 0, 0xC2>(line) != kNowhere) {
     CopyVisible(line, room);
     line = room;
   }
-  while (line.ends_with('\r')) line.remove_suffix(1);
-  if (Contains(line, "x across cluster]")) {
+  line = WithoutReturns(line);
+  if (Contains(line, kRayRepeatsEnd)) {
     if (const auto note = kRayRepeats.Find(line)) return {line.data(), note->whole().data()};
   }
   return line;

@@ -3,11 +3,15 @@
 #include <string>
 #include <string_view>
 
+#include "decoder/formats/shaped.h"
+
 namespace firstfault {
 
 // Drops what a terminal would not show (a BOM, colour codes, NULs, the CR of CRLF) and Ray's note
 // on repeats. The result points into `line`, or into `room` if it had to be put together.
 std::string_view CleanLine(std::string_view line, std::string& room);
+// The same, at once for a line of a shape that is known to be clean.
+Shaped CleanShaped(const Shaped& line, std::string& room);
 inline std::string CleanLine(std::string_view line) {
   std::string room;
   return std::string(CleanLine(line, room));

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "decoder/formats/pattern.h"
+#include "decoder/limits.h"
 
 namespace firstfault {
 namespace {
@@ -40,7 +41,10 @@ std::optional<ContainerRecord> OpenEnvelope(std::string_view line) {
   if (line.starts_with("\xEF\xBB\xBF")) line.remove_prefix(3);
   if (line.ends_with('\r')) line.remove_suffix(1);
   if (line.starts_with(R"({"log":)")) return OpenDocker(line);
-  return line.starts_with('2') || line.starts_with('1') ? OpenCri(line) : std::nullopt;
+  const bool dated =
+      (line.starts_with('2') || line.starts_with('1')) && line.size() > 4 && line[4] == '-';
+  return dated && Contains(line.substr(0, limits::kPrefixBytes), " std") ? OpenCri(line)
+                                                                         : std::nullopt;
 }
 
 std::vector<Literal> EnvelopeLiterals() {

@@ -1,5 +1,7 @@
 #include "decoder/formats/origin.h"
 
+#include <utility>
+
 #include "base/text.h"
 
 namespace firstfault {
@@ -56,6 +58,17 @@ std::string Origin::Key(Layer end) const {
   std::string key;
   AppendKey(end, key);
   return key;
+}
+
+bool LastWriter::Repeats(const Origin& origin) {
+  bool same = std::exchange(speaker_, origin.speaker) == origin.speaker;
+#pragma GCC unroll 8
+  for (std::size_t i = 0; i < labels_.size(); ++i) {
+    if (labels_[i] == origin.labels[i]) continue;
+    labels_[i] = origin.labels[i];
+    same = false;
+  }
+  return same;
 }
 
 }  // namespace firstfault

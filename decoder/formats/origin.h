@@ -54,6 +54,23 @@ struct Origin {
   void AppendKey(Layer end, std::string& key) const;
   std::string LauncherKey() const { return Key(Layer::kTee); }
   std::string StreamKey() const { return Key(Layer::kEngine); }
+
+  Origin WithSpeaker(std::optional<std::uint32_t> other) const {
+    Origin origin = *this;
+    origin.speaker = other;
+    return origin;
+  }
+};
+
+// A record's lines mostly come together, so what was looked up for one serves the next.
+class LastWriter {
+ public:
+  // Whether the labels and the speaker are the same as in the last call.
+  bool Repeats(const Origin& origin);
+
+ private:
+  std::array<std::string, static_cast<int>(Layer::kNone)> labels_;
+  std::optional<std::uint32_t> speaker_;
 };
 
 }  // namespace firstfault

@@ -2,7 +2,6 @@
 
 #include "absl/strings/numbers.h"
 #include "base/text.h"
-#include "decoder/formats/shape_memo.h"
 
 namespace firstfault {
 namespace {
@@ -103,21 +102,22 @@ std::optional<Pattern::Match> Pattern::Run(std::string_view text, RE2::Anchor an
   return match;
 }
 
-std::uint64_t Pattern::HashOf(std::string_view text) const {
+MemoKey Pattern::KeyOf(const Shaped& text) const {
   const Compiled& it = compiled();
-  return it.blind_to_digits ? HashShape(text, it.number) : HashText(text, it.number);
+  return (it.blind_to_digits ? text.key() : MemoKey::Exact(text)).With(it.number);
 }
 
-bool Pattern::InAgain(std::string_view text) const {
-  if (text.size() > kLongestShape) return In(text);
-  thread_local ShapeMemo<bool, 1024> memo;
-  return memo.Recall(HashOf(text), text.size(), [&] { return In(text); });
+bool Pattern::InAgain(const Shaped& text) const {
+  if (!text.has_key()) return In(text);
+  thread_local ShapeMemo<bool, 1750> memo;
+  return memo.Recall(KeyOf(text), [&] { return In(text); });
 }
 
-std::optional<Pattern::Match> Pattern::FindAgain(std::string_view text) const {
-  if (text.empty() || text.size() > kLongestShape) return Find(text);
-  thread_local ShapeMemo<Places, 512> memo;
-  const Places& places = memo.Recall(HashOf(text), text.size(), [&] {
+std::optional<Pattern::Match> Pattern::FindAgain(const Shaped& shaped) const {
+  const std::string_view text = shaped;
+  if (text.empty() || !shaped.has_key()) return Find(text);
+  thread_local ShapeMemo<Places, 875> memo;
+  const Places& places = memo.Recall(KeyOf(shaped), [&] {
     const std::optional<Match> match = Find(text);
     Places found;
     for (std::size_t i = 0; match && i < found.groups.size(); ++i) {
@@ -128,12 +128,12 @@ std::optional<Pattern::Match> Pattern::FindAgain(std::string_view text) const {
     }
     return found;
   });
-  if (places.groups[0].start < 0) return std::nullopt;
-  Match match;
-  match.names_ = compiled().names;
-  for (std::size_t i = 0; i < places.groups.size(); ++i) {
+  std::optional<Match> match;
+  if (places.groups[0].start < 0) return match;
+  match.emplace().names_ = compiled().names;
+  for (int i = 0, last = regex().NumberOfCapturingGroups(); i <= last; ++i) {
     const auto [start, size] = places.groups[i];
-    if (start >= 0) match.groups_[i] = text.substr(start, size);
+    if (start >= 0) match->groups_[i] = {text.data() + start, static_cast<std::size_t>(size)};
   }
   return match;
 }

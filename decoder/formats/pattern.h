@@ -13,6 +13,8 @@
 #include <string_view>
 #include <vector>
 
+#include "decoder/formats/shaped.h"
+
 namespace firstfault {
 
 // An RE2 pattern over bytes, since logs need not be UTF-8, whose groups are read by name. It is
@@ -52,10 +54,12 @@ class Pattern {
   std::optional<Match> AtStart(std::string_view text) const { return Run(text, RE2::ANCHOR_START); }
   // As In and Find, for lines that thousands of ranks print with only their numbers changed. Each
   // thread remembers its latest answers.
-  bool InAgain(std::string_view text) const;
-  std::optional<Match> FindAgain(std::string_view text) const;
-  // The same for two texts only if this pattern treats them alike. See shape_memo.h.
-  std::uint64_t HashOf(std::string_view text) const;
+  bool InAgain(const Shaped& text) const;
+  std::optional<Match> FindAgain(const Shaped& text) const;
+  // The same for two texts only if this pattern treats them alike.
+  MemoKey KeyOf(const Shaped& text) const;
+  // It cannot tell one digit from another.
+  bool blind_to_digits() const { return compiled().blind_to_digits; }
 
  private:
   struct Compiled {

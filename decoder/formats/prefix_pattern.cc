@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "decoder/formats/shape_memo.h"
 #include "decoder/limits.h"
 
 namespace firstfault {
@@ -49,12 +48,12 @@ const PrefixMatch* PrefixPattern::AtStart(std::string_view text) const {
     text = text.substr(0, end + 1);
   }
 
-  thread_local ShapeMemo<PrefixMatch, 512> memo;
+  thread_local ShapeMemo<PrefixMatch, 440> memo;
   thread_local PrefixMatch unremembered;
   const bool remembered = text.size() <= limits::kPrefixBytes;
-  const PrefixMatch& match =
-      remembered ? memo.Recall(pattern_.HashOf(text), text.size(), [&] { return Run(text); })
-                 : unremembered = Run(text);
+  const PrefixMatch& match = remembered
+                                 ? memo.Recall(pattern_.KeyOf(text), [&] { return Run(text); })
+                                 : unremembered = Run(text);
   return match.size == 0 ? nullptr : &match;
 }
 

@@ -1,9 +1,7 @@
 #pragma once
 
 #include <array>
-#include <charconv>
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 
@@ -19,14 +17,8 @@ struct PrefixMatch {
     std::uint32_t size = 0;
 
     std::string_view In(std::string_view text) const { return {text.data() + start, size}; }
-    // Returns false, and leaves `number` alone, if there is none or it is too large.
-    bool ReadNumber(std::string_view text, std::optional<std::uint32_t>& number) const {
-      std::uint32_t value = 0;
-      const std::string_view digits = In(text);
-      if (size == 0 || std::from_chars(digits.begin(), digits.end(), value).ec != std::errc())
-        return false;
-      number.emplace(value);
-      return true;
+    Group After(std::size_t bytes) const {
+      return {static_cast<std::uint32_t>(bytes + start), size};
     }
   };
 
@@ -50,6 +42,7 @@ class PrefixPattern {
   PrefixPattern(std::string_view pattern, Reach reach);
 
   std::string error() const { return pattern_.error(); }
+  bool blind_to_digits() const { return pattern_.blind_to_digits(); }
   // Null if it is not there. Valid until this thread's next call.
   const PrefixMatch* AtStart(std::string_view text) const;
 

@@ -1,6 +1,7 @@
 #include "decoder/formats/prefixes.h"
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <span>
 
@@ -62,7 +63,8 @@ bool BeforeWorkerOutput(std::string_view rest, const Origin& origin) {
 //   time, local_time         when, with and without a zone
 struct PrefixRow {
   Layer layer;
-  // What its first and second bytes may be, which spares RE2 most lines. Empty for any.
+  // What its first and second bytes may be, which spares RE2 most lines. Empty for any. Like the
+  // pattern and `allows`, they must not tell one digit from another.
   std::array<const char*, 2> starts;
   Reach reach;
   const char* pattern;
@@ -73,16 +75,16 @@ struct PrefixRow {
 // clang-format off
 constexpr PrefixRow kPrefixes[] = {
     // CRI, kubectl --timestamps, CI services: "2025-03-04T10:00:01.1234567Z "
-    {Layer::kNone, {"12[", kDigits}, {.made_of = "[]TZ:.+- "},
+    {Layer::kNone, {"[0123456789", kDigits}, {.made_of = "[]TZ:.+- "},
      R"(\[?(?P<time>\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d))\]?(?: |$))"},
     // SGLang and other loggers: "[2025-06-23 14:27:35 DP0 TP0] "
-    {Layer::kNone, {"12[", kDigits}, {.made_of = "[]:.,- _ABCDEFGHIJKLMNOPQRSTUVWXYZ"},
+    {Layer::kNone, {"[0123456789", kDigits}, {.made_of = "[]:.,- _ABCDEFGHIJKLMNOPQRSTUVWXYZ"},
      R"(\[?(?P<local_time>\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d)(?:[.,]\d+)?)"
      R"((?: TP(?P<worker>\d+)(?: EP\d+)?\]|(?: [A-Z_]+\d+)*\]?) )"},
     // Horovod: "Tue Mar  4 10:00:01 2025"
     {Layer::kNone, {"MTWFS", "ouehra"}, {}, R"([A-Z]\w\w (?P<local_time>\w{3} [ \d]\d \d\d:\d\d:\d\d \d{4}))"},
     // Jenkins: "01:13:14 "
-    {Layer::kNone, {"012[", kDigits}, {.made_of = "[]:. "}, R"(\[?\d\d:\d\d:\d\d(?:\.\d+)?\]? )"},
+    {Layer::kNone, {"[0123456789", kDigits}, {.made_of = "[]:. "}, R"(\[?\d\d:\d\d:\d\d(?:\.\d+)?\]? )"},
     // vLLM's logger: "ERROR 06-28 08:50:03 [core.py:1197] "
     {Layer::kNone, {"EWI", "RAN"}, {}, R"((?:ERROR|WARNING|INFO) \d\d-\d\d [\d:]+ \[?[\w./]+:\d+\] )"},
     // kubectl logs --prefix: "[pod/train-worker-0/pytorch] "
@@ -121,20 +123,6 @@ constexpr PrefixRow kPrefixes[] = {
     {Layer::kPod, {"", ""}, {}, R"((?P<label>[a-z][\w.-]*[-_]\d+) +\| )", false, Outermost},
 };
 // clang-format on
-
-void Note(const PrefixMatch& match, std::string_view text, Layer layer, Origin& origin) {
-  if (match.label.size > 0)
-    origin.labels[static_cast<int>(layer)] = match.label.In(text).substr(0, limits::kPrefixBytes);
-  if (match.host.size > 0) origin.host = match.host.In(text).substr(0, limits::kPrefixBytes);
-  match.rank.ReadNumber(text, origin.rank);
-  match.local_rank.ReadNumber(text, origin.local_rank);
-  match.speaker.ReadNumber(text, origin.speaker);
-  if (match.worker.ReadNumber(text, origin.speaker))
-    origin.labelled_by_logger = layer == Layer::kNone;
-  if (match.time.size > 0 && !Origin{.zoned_time = origin.zoned_time}.printed())
-    origin.zoned_time = match.time.In(text);
-  if (match.local_time.size > 0) origin.local_time = match.local_time.In(text);
-}
 
 // Whether `after` is the start of something new, and not the rest of `before`.
 bool StartsAfresh(std::string_view before, std::string_view after) {
@@ -198,7 +186,9 @@ bool FollowsGlobalRank(std::string_view text) {
 }
 
 absl::StatusOr<Prefixes> Prefixes::Create(const std::vector<std::string>& templates) {
+  static std::atomic<std::uint64_t> created_so_far = 0;
   Prefixes prefixes;
+  prefixes.number_ = ++created_so_far;
   for (const std::string& text : templates) {
     if (text.empty()) continue;
     const absl::StatusOr<std::string> pattern = TemplatePattern(text);
@@ -207,6 +197,7 @@ absl::StatusOr<Prefixes> Prefixes::Create(const std::vector<std::string>& templa
     if (const std::string error = prefixes.rules_.back().pattern.error(); !error.empty()) {
       return absl::InvalidArgumentError(absl::StrCat("--line-prefix ", text, ": ", error));
     }
+    prefixes.blind_to_digits_ &= prefixes.rules_.back().pattern.blind_to_digits();
   }
   prefixes.templates_ = prefixes.rules_.size();
   static_assert(std::size(kPrefixes) <= 64);
@@ -222,11 +213,12 @@ absl::StatusOr<Prefixes> Prefixes::Create(const std::vector<std::string>& templa
   return prefixes;
 }
 
-bool Prefixes::StripOne(std::string_view& text, Origin& origin, bool inside_line,
-                        unsigned& layers_seen) const {
+bool Prefixes::StripOne(std::string_view line, std::string_view& text, OriginPlaces& places,
+                        bool inside_line, unsigned& layers_seen) const {
+  const bool has_speaker = places.speaker.size > 0;
   const auto strips = [&](const Rule& rule) {
     // What a process prints behind its own rank is no launcher's label, whatever it looks like.
-    if (origin.speaker && rule.layer != Layer::kNone) return false;
+    if (has_speaker && rule.layer != Layer::kNone) return false;
     // An actor that starts others passes their lines on behind its own label.
     const bool may_repeat = rule.layer == Layer::kNone || rule.layer == Layer::kActor;
     const unsigned layer = may_repeat ? 0 : 1U << static_cast<int>(rule.layer);
@@ -234,15 +226,12 @@ bool Prefixes::StripOne(std::string_view& text, Origin& origin, bool inside_line
     const PrefixMatch* match = rule.pattern.AtStart(text);
     if (match == nullptr) return false;
     std::string_view rest = text.substr(match->size);
-    if (match->speaker.size > 0) {
-      if (!rule.allows(rest, origin)) return false;
-      if (rest.starts_with(' ')) rest.remove_prefix(1);
-    } else if (rule.allows != nullptr) {
-      Origin noted = origin;
-      Note(*match, text, rule.layer, noted);
-      if (!rule.allows(rest, noted)) return false;
-    }
-    Note(*match, text, rule.layer, origin);
+    OriginPlaces noted = places;
+    noted.Note(*match, rule.layer, line, text.data() - line.data());
+    places.depends_on_digits = noted.depends_on_digits;
+    if (rule.allows != nullptr && !rule.allows(rest, noted.Read(line))) return false;
+    if (match->speaker.size > 0 && rest.starts_with(' ')) rest.remove_prefix(1);
+    places = noted;
     layers_seen |= layer;
     text = rest;
     return true;
@@ -252,18 +241,26 @@ bool Prefixes::StripOne(std::string_view& text, Origin& origin, bool inside_line
   const auto first = static_cast<unsigned char>(text[0]);
   const auto second = static_cast<unsigned char>(text.size() > 1 ? text[1] : 0);
   std::uint64_t rows = by_first_byte_[first] & by_second_byte_[second];
-  if (origin.speaker || !StartsWithBareName(text)) rows &= ~bare_names_;
+  if (has_speaker || !StartsWithBareName(text)) rows &= ~bare_names_;
   for (; rows != 0; rows &= rows - 1) {
     if (strips(rules_[templates_ + std::countr_zero(rows)])) return true;
   }
   return false;
 }
 
-void Prefixes::Strip(std::string_view& text, Origin& origin, bool inside_line) const {
+void Prefixes::Strip(std::string_view line, std::string_view& text, OriginPlaces& places,
+                     bool inside_line) const {
   unsigned layers_seen = 0;
   for (int i = 0;
-       i < kMostStacked && !text.empty() && StripOne(text, origin, inside_line, layers_seen);)
+       i < kMostStacked && !text.empty() && StripOne(line, text, places, inside_line, layers_seen);)
     ++i;
+}
+
+std::size_t Prefixes::SizeIn(std::string_view line) const {
+  OriginPlaces places;
+  std::string_view text = line;
+  Strip(line, text, places, false);
+  return line.size() - text.size();
 }
 
 bool Prefixes::LandsAt(std::string_view text, const Origin& origin) const {
@@ -287,9 +284,9 @@ bool Prefixes::LandsAt(std::string_view text, const Origin& origin) const {
 }
 
 void Pieces::Extend(std::string_view more, std::size_t most) {
-  std::string_view& text = all.back().text;
+  const std::string_view text = all.back().text;
   if (text.empty() || text.end() == more.begin()) {
-    text = {more.begin() - text.size(), more.end()};
+    all.back().text = std::string_view(more.begin() - text.size(), more.end());
     return;
   }
   joined_.reserve(most);
@@ -297,46 +294,79 @@ void Pieces::Extend(std::string_view more, std::size_t most) {
     joined_.insert(joined_.end(), text.begin(), text.end());
   joined_.insert(joined_.end(), more.begin(), more.end());
   const std::size_t size = text.size() + more.size();
-  text = {joined_.data() + joined_.size() - size, size};
+  all.back().text = std::string_view(joined_.data() + joined_.size() - size, size);
 }
 
-Pieces Prefixes::Split(std::string_view line) const {
-  const std::size_t size = line.size();
-  const auto find_stop = [&](std::size_t from) { return FindAnyOf<'\r', '\n', '['>(line, from); };
-  Pieces result;
-  auto& pieces = result.all;
-  Strip(line, pieces.emplace_back().origin);
-  while (!line.empty()) {
-    std::size_t stop = find_stop(0);
-    while (stop != std::string_view::npos && line[stop] == '[' &&
-           !LandsAt(line.substr(stop), pieces.back().origin)) {
-      stop = find_stop(stop + 1);
-    }
-    Piece& current = pieces.back();
-    result.Extend(line.substr(0, stop), size);
-    if (stop == std::string_view::npos) break;
+std::size_t Prefixes::FindStop(std::string_view text, const Origin& origin) const {
+  std::size_t stop = FindAnyOf<'\r', '\n', '['>(text);
+  while (stop != kNowhere && text[stop] == '[' && !LandsAt(text.substr(stop), origin))
+    stop = FindAnyOf<'\r', '\n', '['>(text, stop + 1);
+  return stop;
+}
 
-    const bool landed = line[stop] == '[';
-    line.remove_prefix(landed ? stop : stop + 1);
-    Origin origin = current.origin;
-    origin.speaker.reset();
-    const std::string_view before = line;
+Prefixes::Head Prefixes::HeadOf(std::string_view line) const {
+  Head head;
+  std::string_view text = line;
+  Strip(line, text, head.places, false);
+  head.size = line.size() - text.size();
+  head.stop = FindStop(text, head.places.Read(line));
+  return head;
+}
+
+Pieces Prefixes::Split(const Shaped& line) const {
+  thread_local ShapeMemo<Head, 875> memo;
+  const auto work_out = [&] { return HeadOf(line); };
+  const Head* head = line.has_key() && blind_to_digits_
+                         ? &memo.Recall(line.key().With(number_), work_out)
+                         : nullptr;
+  if (head == nullptr || head->places.depends_on_digits) return Split(line, work_out());
+  return Split(line, *head);
+}
+
+Pieces Prefixes::Split(const Shaped& line, const Head& head) const {
+  Pieces pieces;
+  Piece& first = pieces.all.emplace_back();
+  head.places.Read(line, first.origin);
+  if (head.stop == kNowhere) {
+    first.text = line.Part(line->substr(head.size));
+  } else {
+    SplitAtStops(line, head, pieces);
+  }
+  return pieces;
+}
+
+void Prefixes::SplitAtStops(std::string_view line, const Head& head, Pieces& result) const {
+  auto& pieces = result.all;
+  std::string_view rest = line.substr(head.size);
+  // Of the last piece.
+  OriginPlaces places = head.places;
+  for (std::size_t stop = head.stop; !rest.empty(); stop = FindStop(rest, pieces.back().origin)) {
+    Piece& current = pieces.back();
+    result.Extend(rest.substr(0, stop), line.size());
+    if (stop == kNowhere) break;
+
+    const bool landed = rest[stop] == '[';
+    rest.remove_prefix(landed ? stop : stop + 1);
+    OriginPlaces next = places;
+    next.speaker = {};
+    const std::string_view before = rest;
     // Under --role rank, a "[rankN]:" that lands may be either kind, as at the start of a line.
-    if (origin.label(Layer::kTee).starts_with("rank")) origin.local_rank.reset();
-    Strip(line, origin, landed);
-    if (!origin.local_rank) origin.local_rank = current.origin.local_rank;
-    if (landed && line.size() == before.size()) {
-      result.Extend(line.substr(0, 1), size);
-      line.remove_prefix(1);
+    if (current.origin.label(Layer::kTee).starts_with("rank")) next.local_rank = {};
+    Strip(line, rest, next, landed);
+    if (next.local_rank.size == 0) next.local_rank = places.local_rank;
+    if (landed && rest.size() == before.size()) {
+      result.Extend(rest.substr(0, 1), line.size());
+      rest.remove_prefix(1);
       continue;
     }
+    const Origin origin = next.Read(line);
     const bool same_writer = origin.labels == current.origin.labels && !origin.speaker;
-    if (landed && same_writer && !line.empty() && !StartsAfresh(current.text, line)) continue;
+    if (landed && same_writer && !rest.empty() && !StartsAfresh(current.text, rest)) continue;
     current.interrupted = landed && !origin.speaker;
-    if (current.text.empty() && !current.origin.speaker) pieces.pop_back();
+    if (current.text->empty() && !current.origin.speaker) pieces.pop_back();
     pieces.push_back({origin});
+    places = next;
   }
-  return result;
 }
 
 }  // namespace firstfault

@@ -10,8 +10,8 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/ascii.h"
-#include "decoder/formats/origin.h"
-#include "decoder/formats/prefix_pattern.h"
+#include "decoder/formats/origin_places.h"
+#include "decoder/formats/shaped.h"
 
 namespace firstfault {
 
@@ -30,7 +30,7 @@ inline bool TwoBytesShowWhoseRank(char first, char second) {
 // One writer's share of a line.
 struct Piece {
   Origin origin;
-  std::string_view text;
+  Shaped text;
   // Another writer's prefix ended it, so it goes on in a later line.
   bool interrupted = false;
 };
@@ -57,11 +57,11 @@ class Prefixes {
   // `templates` are values of TORCHELASTIC_LOG_LINE_PREFIX_TEMPLATE.
   static absl::StatusOr<Prefixes> Create(const std::vector<std::string>& templates);
 
-  // Removes the stacked prefixes from the front of `text`, and notes them in `origin`.
-  void Strip(std::string_view& text, Origin& origin) const { Strip(text, origin, false); }
+  // How many bytes the stacked prefixes at the line's start take up.
+  std::size_t SizeIn(std::string_view line) const;
 
   // Splits a clean line at carriage returns and at prefixes that landed inside it.
-  Pieces Split(std::string_view line) const;
+  Pieces Split(const Shaped& line) const;
 
  private:
   struct Rule {
@@ -71,10 +71,25 @@ class Prefixes {
     bool (*allows)(std::string_view rest, const Origin& origin);
   };
 
-  void Strip(std::string_view& text, Origin& origin, bool inside_line) const;
-  bool StripOne(std::string_view& text, Origin& origin, bool inside_line,
-                unsigned& layers_seen) const;
+  // The prefixes at a line's start.
+  struct Head {
+    OriginPlaces places;
+    std::size_t size = 0;
+    // FindStop of the text behind them.
+    std::size_t stop = kNowhere;
+  };
+
+  // Removes the stacked prefixes from the front of `text`, which ends `line`.
+  void Strip(std::string_view line, std::string_view& text, OriginPlaces& places,
+             bool inside_line) const;
+  bool StripOne(std::string_view line, std::string_view& text, OriginPlaces& places,
+                bool inside_line, unsigned& layers_seen) const;
   bool LandsAt(std::string_view text, const Origin& origin) const;
+  // Where a writer's text may end, or kNowhere.
+  std::size_t FindStop(std::string_view text, const Origin& origin) const;
+  Head HeadOf(std::string_view line) const;
+  Pieces Split(const Shaped& line, const Head& head) const;
+  void SplitAtStops(std::string_view line, const Head& head, Pieces& result) const;
 
   // The user's templates, and then the rows.
   std::vector<Rule> rules_;
@@ -83,6 +98,9 @@ class Prefixes {
   std::array<std::uint64_t, 256> by_first_byte_{};
   std::array<std::uint64_t, 256> by_second_byte_{};
   std::uint64_t bare_names_ = 0;
+  // It tells this one's answers from another's in a thread's memo.
+  std::uint64_t number_ = 0;
+  bool blind_to_digits_ = true;
 };
 
 }  // namespace firstfault

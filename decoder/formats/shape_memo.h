@@ -2,39 +2,67 @@
 
 #include <cstdint>
 #include <string_view>
-#include <vector>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
 
 namespace firstfault {
 
-// A text's shape is the text with every digit alike. Thousands of ranks, and the steps of one,
-// print lines of the same few shapes.
-inline constexpr std::size_t kLongestShape = 1 << 10;
+// While one lives, every memo on this thread works its answers out afresh, as the plain path must.
+class NoMemos {
+ public:
+  NoMemos() { ++living_; }
+  NoMemos(const NoMemos&) = delete;
+  NoMemos& operator=(const NoMemos&) = delete;
+  ~NoMemos() { --living_; }
 
-// `text` has at most kLongestShape bytes.
-std::uint64_t HashShape(std::string_view text, std::uint64_t seed);
-std::uint64_t HashText(std::string_view text, std::uint64_t seed);
+  static bool now() { return living_ > 0; }
+
+ private:
+  static constinit inline thread_local int living_ = 0;
+};
+
+// Stands for a text, or for all texts of one shape.
+struct MemoKey {
+  std::uint64_t hash = 0;
+  // So that an answer's offsets lie within the text, whatever the hashes do.
+  std::size_t size = 0;
+
+  static MemoKey Exact(std::string_view text);
+  // For another question about the same text.
+  MemoKey With(std::uint64_t number) const {
+    const std::uint64_t mixed = (hash ^ hash >> 32) * 0x9E3779B97F4A7C15U;
+    return {mixed + number * 0xD6E8FEB86659FD93U, size};
+  }
+  bool operator==(const MemoKey&) const = default;
+};
 
 // The latest answers to a question that takes far longer than hashing the text does.
-template <class Answer, std::size_t kSlots>
+template <class Answer, std::size_t kMost>
 class ShapeMemo {
  public:
-  // The result is valid until the next call.
+  // The result is valid until the next call, which `work_out` must not make.
   template <class WorkOut>
-  const Answer& Recall(std::uint64_t hash, std::size_t size, WorkOut work_out) {
-    Slot& slot = slots_[hash % kSlots];
-    if (slot.hash != hash || slot.size != size)
-      slot = {hash, static_cast<std::uint16_t>(size), work_out()};
-    return slot.answer;
+  Answer& Recall(MemoKey key, WorkOut work_out) {
+    const auto known = answers_.find(key);
+    if (known != answers_.end() && !NoMemos::now()) [[likely]]
+      return known->second;
+    return Keep(key, work_out());
   }
 
  private:
-  struct Slot {
-    std::uint64_t hash = 0;
-    // So that an answer's offsets lie within the text, whatever the hashes do.
-    std::uint16_t size = kLongestShape + 1;
-    Answer answer{};
+  struct Hash {
+    std::size_t operator()(MemoKey key) const { return key.hash; }
   };
-  std::vector<Slot> slots_ = std::vector<Slot>(kSlots);
+
+  [[gnu::noinline]] Answer& Keep(MemoKey key, const Answer& answer) {
+    if (NoMemos::now()) return unkept_ = answer;
+    if (answers_.size() == kMost) answers_.clear();
+    return answers_[key] = answer;
+  }
+
+  absl::flat_hash_map<MemoKey, Answer, Hash> answers_;
+  Answer unkept_{};
 };
 
 }  // namespace firstfault

@@ -58,7 +58,7 @@ bool IsExceptionLine(std::string_view text) {
   return kException.Starts(text) && !kWarning.Starts(text);
 }
 
-std::optional<v1::Frame> ParseFrame(std::string_view text) {
+std::optional<v1::Frame> ParseFrame(const Shaped& text) {
   static const Pattern kFrame(
       R"re(^ *File "(?P<file>[^"]+)", line (?P<line>\d+),? in (?P<function>\S+)|)re"
       R"re(^(?:File |\xe2\x94\x82 )(?P<file>\S+):(?P<line>\d+),? in (?P<function>[^\s(]+))re");
@@ -80,7 +80,7 @@ bool MayBeOwnFrame(std::string_view text) {
 bool IsLibrary(const v1::Frame& frame) {
   static const Pattern kLibrary(
       R"((?:site|dist)-packages|[/\\][Ll]ib(?:64)?[/\\]python\d|^<|\.pyx$|torchinductor_|/firstfault/values/|/bin/[\w-]+$)");
-  return kLibrary.InAgain(frame.file());
+  return kLibrary.InAgain(std::string_view(frame.file()));
 }
 
 std::optional<Evidence::Severity> SeverityFrom(const v1::Frame& outermost) {

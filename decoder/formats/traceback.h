@@ -4,6 +4,7 @@
 #include <span>
 #include <string_view>
 
+#include "decoder/formats/shaped.h"
 #include "firstfault/v1/state.pb.h"
 
 // The lines of a traceback, as Python, IPython and rich print them.
@@ -26,7 +27,7 @@ std::string_view WithoutLead(std::string_view text, std::string_view lead);
 bool IsTracebackBody(std::string_view text);
 bool IsExceptionLine(std::string_view text);
 
-std::optional<v1::Frame> ParseFrame(std::string_view text);
+std::optional<v1::Frame> ParseFrame(const Shaped& text);
 // A quick test, which turns away source lines and most frames of libraries.
 bool MayBeOwnFrame(std::string_view text);
 bool IsLibrary(const v1::Frame& frame);

@@ -8,12 +8,32 @@
 namespace firstfault {
 namespace {
 
-bool IsWork(std::string_view line) {
-  static const Pattern kWork(
+constexpr std::string_view kServed = "\" 200 OK";
+
+bool HasActivityWord(std::string_view line) {
+  return ActivityFilter().Find(line, 0).literal != nullptr;
+}
+
+bool IsStart(std::string_view line) {
+  static const Pattern kStart(
+      R"(Setting OMP_NUM_THREADS|will restart worker group|NCCL version \d[\d.]*\+|Loading checkpoint shards|)"
+      R"(wandb: Tracking run|GPU available: |Setting ds_accelerator|(?i:initializing (?:torch )?distributed)|)"
+      R"(\b(?:Start(?:ing)?|STARTING|Running|RUNNING|Launching|Resuming|Restarting|start(?:ing)?|resuming|restarting):? (?:a |the |new |next )?)"
+      R"((?i:train|run\b|job\b|experiment|trial|benchmark|from|fold|seed|config))");
+  return HasActivityWord(line) && kStart.In(line);
+}
+
+bool IsStep(std::string_view line) {
+  static const Pattern kStep(
       R"((?i:(?:\b|_)(?:step|iter|iteration|epoch|batch)s?['"]?[ :=#\[(]+\d|loss\w*['"]?[ :=]+-?\d|accuracy['"]?[ :=]+\d|throughput\W+\d)|)"
       R"(\d ?(?:it/s|s/it|tokens/s)|(?:Decode|Prefill) batch)");
-  // A pattern that named these digits could not be remembered by shape.
-  return kWork.InAgain(line) || Contains(line, "\" 200 OK");
+  return HasActivityWord(line) && kStep.In(line);
+}
+
+bool MayBeServed(std::string_view line) { return Contains(line, " OK"); }
+
+bool IsWork(const Shaped& line) {
+  return line.Passes<IsStep>() || (line.Passes<MayBeServed>() && Contains(line, kServed));
 }
 
 }  // namespace
@@ -39,14 +59,8 @@ const Prefilter& ActivityFilter() {
   return filter;
 }
 
-Activity ActivityOf(std::string_view text) {
-  static const Pattern kStart(
-      R"(Setting OMP_NUM_THREADS|will restart worker group|NCCL version \d[\d.]*\+|Loading checkpoint shards|)"
-      R"(wandb: Tracking run|GPU available: |Setting ds_accelerator|(?i:initializing (?:torch )?distributed)|)"
-      R"(\b(?:Start(?:ing)?|STARTING|Running|RUNNING|Launching|Resuming|Restarting|start(?:ing)?|resuming|restarting):? (?:a |the |new |next )?)"
-      R"((?i:train|run\b|job\b|experiment|trial|benchmark|from|fold|seed|config))");
-  if (ActivityFilter().Find(text, 0).literal == nullptr) return Activity::kNone;
-  if (kStart.InAgain(text)) return Activity::kStart;
+Activity ActivityOf(const Shaped& text) {
+  if (text.Passes<IsStart>()) return Activity::kStart;
   return IsWork(text) ? Activity::kWork : Activity::kNone;
 }
 
@@ -66,10 +80,11 @@ std::optional<std::uint64_t> StepOf(std::string_view text) {
   // "step 0.52 s", "time per step: 812", "ms/iter 40".
   static const Pattern kTiming(
       R"((?i:(?:per |/)(?:step|iter)|(?:step|iter)[ :=]+\d+(?:\.\d| ?m?s\b)))");
-  if (!kStep.InAgain(text)) return std::nullopt;
+  const Shaped shaped(text);
+  if (!kStep.InAgain(shaped)) return std::nullopt;
   std::string without_timings(text);
-  if (kTiming.InAgain(text)) RE2::GlobalReplace(&without_timings, kTiming.regex(), "");
-  const auto match = kStep.FindAgain(without_timings);
+  if (kTiming.InAgain(shaped)) RE2::GlobalReplace(&without_timings, kTiming.regex(), "");
+  const auto match = kStep.FindAgain(std::string_view(without_timings));
   return match ? match->Number("step") : std::nullopt;
 }
 

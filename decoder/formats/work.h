@@ -6,13 +6,14 @@
 #include <vector>
 
 #include "decoder/fast/prefilter.h"
+#include "decoder/formats/shaped.h"
 
 // Ordinary lines that show a job at work, or a run starting.
 namespace firstfault {
 
 enum class Activity : std::uint8_t { kNone, kWork, kStart };
 
-Activity ActivityOf(std::string_view text);
+Activity ActivityOf(const Shaped& text);
 // Whether any of these lines does.
 bool ShowsWork(std::string_view lines);
 // Every line that shows some activity has one of these.

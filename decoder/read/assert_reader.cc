@@ -180,8 +180,8 @@ bool AssertReader::ContinueFragment(const Piece& piece, const ParsedAsserts& alo
   // An empty fragment stands for a notice that assert lines follow.
   const bool notice = block->text().empty();
   const bool starts_afresh =
-      !alone.records.empty() && (!block->seamless() || piece.text.starts_with('/') ||
-                                 piece.text.starts_with('[') || piece.text.starts_with('.'));
+      !alone.records.empty() && (!block->seamless() || piece.text->starts_with('/') ||
+                                 piece.text->starts_with('[') || piece.text->starts_with('.'));
   if (notice || starts_afresh) {
     if (notice && !alone.records.empty())
       reading_.asserts.RetractTorn(piece.origin, block->torn_lines());

@@ -14,6 +14,8 @@ void SetFileAndLine(std::string_view text, Place& place) {
   }
 }
 
+bool OpensReport(std::string_view text) { return Trim(text).starts_with(kAssertionReportStart); }
+
 }  // namespace
 
 //   GPU assertion failure message = row < num_rows
@@ -22,11 +24,12 @@ void SetFileAndLine(std::string_view text, Place& place) {
 //   Stream kernel was launched on = 0
 bool ReadAssertionReport(const Piece& piece, Reading& reading) {
   constexpr BlockKind kKind = BlockKind::kAssertionReport;
-  const std::string_view text = Trim(piece.text);
-  v1::OpenBlock* block = text.starts_with(kAssertionReportStart)
+  v1::OpenBlock* block = piece.text.Passes<OpensReport>()
                              ? &reading.blocks.Open(kKind, piece.origin)
                              : reading.blocks.Find(kKind, piece.origin);
-  const std::size_t equals = block == nullptr ? kNowhere : text.find(" = ");
+  if (block == nullptr) return false;
+  const std::string_view text = Trim(piece.text);
+  const std::size_t equals = text.find(" = ");
   if (equals == kNowhere) return false;
 
   const std::string_view key = text.substr(0, equals);

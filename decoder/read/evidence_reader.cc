@@ -12,17 +12,12 @@ using v1::Evidence;
 
 constexpr BlockKind kTraceback = BlockKind::kTraceback;
 
-Origin WithoutRank(Origin origin) {
-  origin.speaker.reset();
-  return origin;
-}
-
 // `lead` is what stands before the heading on its line.
 void BeginTraceback(const Origin& origin, std::string_view lead, bool plain_heading,
                     Reading& reading) {
   // A logger names the rank once, on the first line of its message.
   const bool rank_once = origin.speaker && origin.labelled_by_logger;
-  const Origin key = rank_once ? WithoutRank(origin) : origin;
+  const Origin key = rank_once ? origin.WithSpeaker({}) : origin;
   v1::OpenBlock* block = reading.blocks.Find(kTraceback, key);
   if (block == nullptr) block = &reading.blocks.Open(kTraceback, key);
   reading.blocks.Extend(*block);
@@ -36,11 +31,17 @@ void BeginTraceback(const Origin& origin, std::string_view lead, bool plain_head
   const bool hooked = origin.speaker && lead.empty() && !origin.labelled_by_logger &&
                       origin.label(Layer::kEngine).empty();
   if (hooked || !plain_heading) block->set_severity(Evidence::UNCAUGHT);
-  if (IsWarning(lead)) block->set_severity(Evidence::IGNORED);
+  if (!lead.empty() && Shaped(lead).Passes<IsWarning>()) block->set_severity(Evidence::IGNORED);
+}
+
+bool MayOpen(std::string_view text) {
+  return Contains(text, kTracebackStart) || FindHerald(text) != nullptr;
 }
 
 // Returns whether the line announces a traceback, or begins one.
-bool ReadOpening(const Origin& origin, std::string_view text, Reading& reading) {
+bool ReadOpening(const Origin& origin, const Shaped& line, Reading& reading) {
+  if (!line.Passes<MayOpen>()) return false;
+  const std::string_view text = line;
   const std::size_t heading = Find(text, kTracebackStart);
   const Herald* herald = FindHerald(text);
   if (heading != kNowhere) {
@@ -50,7 +51,7 @@ bool ReadOpening(const Origin& origin, std::string_view text, Reading& reading) 
     BeginTraceback(origin, text.substr(0, heading), after.starts_with(':'), reading);
   }
   if (herald == nullptr) return heading != kNowhere;
-  const Origin key = origin.labelled_by_logger ? WithoutRank(origin) : origin;
+  const Origin key = origin.labelled_by_logger ? origin.WithSpeaker({}) : origin;
   v1::OpenBlock* block = reading.blocks.Find(kTraceback, key);
   if (heading == kNowhere || block == nullptr) block = &reading.blocks.Open(kTraceback, key);
   block->set_chain(herald->chain);
@@ -58,9 +59,9 @@ bool ReadOpening(const Origin& origin, std::string_view text, Reading& reading) 
   return true;
 }
 
-void NoteFrame(std::string_view text, v1::OpenBlock& traceback) {
+void NoteFrame(const Shaped& text, v1::OpenBlock& traceback) {
   const bool outermost = traceback.pieces() == 0;
-  if (!outermost && !MayBeOwnFrame(text)) return;
+  if (!outermost && !text.Passes<MayBeOwnFrame>()) return;
   std::optional<v1::Frame> frame = ParseFrame(text);
   if (!frame) return;
   traceback.set_pieces(traceback.pieces() + 1);
@@ -82,8 +83,9 @@ bool ReadFaultStack(const Piece& piece, Reading& reading) {
 }
 
 // NCCL gives the reason for its error on a line of its own.
-bool ReadLastError(const Origin& origin, std::string_view text, Reading& reading) {
+bool ReadLastError(const Origin& origin, const Shaped& line, Reading& reading) {
   if (reading.blocks.Find(BlockKind::kLastError, origin) == nullptr) return false;
+  const std::string_view text = Trim(line);
   reading.blocks.Close(BlockKind::kLastError, origin);
   if (text.empty() || text.starts_with("Exception raised from") || Classify(text)) return false;
   reading.evidence.Add(origin, FromRow(kLastErrorRow, text));
@@ -113,37 +115,40 @@ void Add(const Origin& origin, Classified line, v1::OpenBlock::Chain chain, Read
 // bar instead, which leaves the exception, the ends of longer lines, a gap and the bar's end.
 std::string_view WithoutProgressBar(std::string_view text) {
   static const Pattern kOverprinted(R"(KeyboardInterrupt|(?:\w+\.)*[A-Z]\w*Error: [^-\d ])");
-  const std::string_view after = AfterProgressBar(text);
-  const bool overprinted = after.size() != text.size() && kOverprinted.Starts(text);
-  return overprinted ? text.substr(0, text.find("    ")) : after;
+  return kOverprinted.Starts(text) ? text.substr(0, text.find("    ")) : AfterProgressBar(text);
+}
+
+// Source lines are indented, but so is all of a traceback that someone pasted.
+bool IsPastedException(std::string_view text) {
+  return Contains(text, "Error: ") && IsExceptionLine(Trim(text));
 }
 
 }  // namespace
 
 bool ReadEvidence(const Piece& piece, bool marked, Reading& reading) {
-  std::string_view raw = WithoutProgressBar(piece.text);
-  if (ReadFaultStack(piece, reading) || ReadLastError(piece.origin, Trim(raw), reading) ||
+  Shaped raw = piece.text.Passes<HasProgressBar>() ? piece.text.Part(WithoutProgressBar(piece.text))
+                                                   : piece.text;
+  if (ReadFaultStack(piece, reading) || ReadLastError(piece.origin, raw, reading) ||
       (marked && ReadOpening(piece.origin, raw, reading))) {
     return true;
   }
   v1::OpenBlock* traceback = reading.blocks.Find(kTraceback, piece.origin);
-  if (traceback != nullptr) raw = WithoutLead(raw, traceback->text());
-  const std::string_view text = Trim(raw);
-  if (traceback != nullptr && IsTracebackBody(raw)) {
+  if (traceback != nullptr) raw = raw.Part(WithoutLead(raw, traceback->text()));
+  if (traceback != nullptr && raw.Passes<IsTracebackBody>()) {
     reading.blocks.Extend(*traceback);
     NoteFrame(raw, *traceback);
-    // Source lines are indented, but so is all of a traceback that someone pasted.
-    if (!Contains(text, "Error: ") || !IsExceptionLine(text)) return true;
+    if (!raw.Passes<IsPastedException>()) return true;
   }
 
+  const Shaped text = raw.Trimmed();
   const bool ends_traceback =
-      traceback != nullptr && traceback->seamless() && IsExceptionLine(text);
+      traceback != nullptr && traceback->seamless() && text.Passes<IsExceptionLine>();
   std::optional<Classified> line = Classify(text, ends_traceback);
   if (!line) return false;
   Origin origin = piece.origin;
   v1::OpenBlock::Chain chain = v1::OpenBlock::CHAIN_UNSPECIFIED;
   v1::Evidence& evidence = line->evidence;
-  if (traceback != nullptr && IsExceptionLine(text)) {
+  if (traceback != nullptr && text.Passes<IsExceptionLine>()) {
     if (traceback->has_frame()) *evidence.mutable_frame() = traceback->frame();
     if (evidence.severity() != kFatal && (traceback->has_severity() || traceback->pieces() > 0))
       evidence.set_severity(traceback->has_severity() ? traceback->severity() : Evidence::LOGGED);

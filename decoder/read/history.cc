@@ -15,12 +15,21 @@ namespace {
 // Bounds the work for each of thousands of failing writers.
 constexpr int kMostLinesParsed = 100;
 
-bool IsOrdinary(const Grammar& grammar, std::string_view text) {
+bool IsPartOfRecord(std::string_view text) {
   static const Pattern kTraceback(
       R"((?:Traceback|During handling of|The above exception was|Search for `cuda|)"
       R"(CUDA kernel errors might|For debugging consider|terminate called|frame #|Exception raised from|coredump:|)"
       R"(Looking for device-side|Assertion failure \d|But at least \d)|[=*-]{8})");
-  if (text.starts_with("  ") || Trim(text).empty() || kTraceback.Starts(text)) return false;
+  return text.starts_with("  ") || Trim(text).empty() || kTraceback.Starts(text);
+}
+
+// What came before a launcher's summary was another attempt's.
+bool EndsAttempt(std::string_view text) {
+  return text.starts_with("  traceback : ") || Contains(text, "(exitcode: ");
+}
+
+bool IsOrdinary(const Grammar& grammar, const Shaped& text) {
+  if (text.Passes<IsPartOfRecord>()) return false;
   // A custom dialect with no literal of its own makes every line a hit.
   const Literal* literal = grammar.prefilter.Find(text, 0).literal;
   return literal == nullptr || literal->text.empty() || literal->only_names_rank;
@@ -28,29 +37,33 @@ bool IsOrdinary(const Grammar& grammar, std::string_view text) {
 
 }  // namespace
 
-void History::Own() const {
-  const std::string_view lines = std::exchange(borrowed_, {});
+void History::Copy() const {
+  const std::string_view lines = borrowed_.substr(std::exchange(copied_, borrowed_.size()));
   if (lines.size() >= limits::kHistoryBytes) {
-    cut_ = cut_ || !text_.empty() || lines.size() > limits::kHistoryBytes;
     text_.assign(lines.substr(lines.size() - limits::kHistoryBytes));
     return;
   }
-  if (text_.size() + lines.size() > 2 * limits::kHistoryBytes) {
+  if (text_.size() + lines.size() > 2 * limits::kHistoryBytes)
     text_.erase(0, text_.size() - limits::kHistoryBytes);
-    cut_ = true;
-  }
   text_.append(lines);
+}
+
+void History::Own() {
+  Copy();
+  size_ += std::exchange(borrowed_, {}).size();
+  copied_ = 0;
 }
 
 void History::Reset(std::string_view text, bool cut) {
   borrowed_ = {};
+  copied_ = 0;
   std::string(text).swap(text_);
-  cut_ = cut;
+  size_ = text.size() + (cut ? 1 : 0);
 }
 
 std::string_view History::Tail(std::size_t bytes) const {
   if (borrowed_.size() >= bytes) return borrowed_.substr(borrowed_.size() - bytes);
-  Own();
+  Copy();
   return std::string_view(text_).substr(text_.size() - std::min(bytes, text_.size()));
 }
 
@@ -58,8 +71,7 @@ std::string_view History::Tail(std::size_t bytes) const {
 template <class Visit>
 void History::WalkBack(const Grammar& grammar, const Origin& writer, Visit visit) const {
   std::string_view text = Tail(limits::kHistoryBytes);
-  if (cut_ || text.size() < text_.size() + borrowed_.size())
-    text.remove_prefix(text.find('\n') + 1);
+  if (text.size() < size_ + borrowed_.size()) text.remove_prefix(text.find('\n') + 1);
   const auto stream_labels = [](const Origin& origin) {
     return std::span(origin.labels).first(static_cast<int>(Layer::kEngine));
   };
@@ -74,10 +86,11 @@ void History::WalkBack(const Grammar& grammar, const Origin& writer, Visit visit
     }
     const std::optional<ContainerRecord> record = OpenEnvelope(line);
     if (record && record->partial) continue;
-    const Pieces split = grammar.prefixes.Split(CleanLine(record ? record->text : line, room));
+    const Pieces split =
+        grammar.prefixes.Split(CleanShaped(record ? std::string_view(record->text) : line, room));
     const auto& pieces = split.all;
     // PyTorch leaves a blank line for each failing thread.
-    if (pieces.size() > 1 || !pieces[0].text.empty()) ++parsed;
+    if (pieces.size() > 1 || !pieces[0].text->empty()) ++parsed;
     for (std::size_t i = pieces.size(); i-- > 0;) {
       const Origin& origin = pieces[i].origin;
       const bool other_rank = origin.speaker && writer.speaker && origin.speaker != writer.speaker;
@@ -102,18 +115,17 @@ std::vector<std::string> History::Context(const Grammar& grammar, const Origin& 
                                           std::string_view glued) const {
   std::vector<std::string> lines;
   bool has_bar = false;
-  const auto keep = [&](std::string_view text) {
-    // What came before a launcher's summary was another attempt's.
-    if (text.starts_with("  traceback : ") || Contains(text, "(exitcode: ")) return false;
+  const auto keep = [&](const Shaped& text) {
+    if (text.Passes<EndsAttempt>()) return false;
     // Only a progress bar's latest state is news.
-    const bool old_bar = HasProgressBar(text) && std::exchange(has_bar, true);
+    const bool old_bar = text.Passes<HasProgressBar>() && std::exchange(has_bar, true);
     if (!old_bar && IsOrdinary(grammar, text)) {
       lines.push_back(ToField(Trim(text), limits::kContextLineBytes));
     }
     return lines.size() < limits::kContextLines;
   };
   if (!grammar.capture_context) return lines;
-  keep(glued);
+  if (!glued.empty()) keep(glued);
   WalkBack(grammar, writer, keep);
   std::ranges::reverse(lines);
   return lines;

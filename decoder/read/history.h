@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,7 +22,7 @@ class History {
     if (borrowed_.data() + borrowed_.size() != lines.data()) Own();
     borrowed_ = {lines.data() - borrowed_.size(), borrowed_.size() + lines.size()};
   }
-  void Own() const;
+  void Own();
 
   // Replaces the text with some that may start inside a line, if it is `cut`.
   void Reset(std::string_view text, bool cut);
@@ -41,10 +42,15 @@ class History {
   template <class Visit>
   void WalkBack(const Grammar& grammar, const Origin& writer, Visit visit) const;
 
+  void Copy() const;
+
   mutable std::string text_;
-  mutable bool cut_ = false;
-  // The lines that follow `text_`. Most are out of date before anyone asks, and are never copied.
-  mutable std::string_view borrowed_;
+  // Of all the lines before `borrowed_`, kept or not.
+  std::uint64_t size_ = 0;
+  // The latest lines. Most are out of date before anyone asks, and are never copied.
+  std::string_view borrowed_;
+  // So many of their bytes are in `text_` too.
+  mutable std::size_t copied_ = 0;
 };
 
 }  // namespace firstfault

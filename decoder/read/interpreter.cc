@@ -18,8 +18,10 @@ bool IsOurOwn(std::string_view text) {
          (Contains(text, ": job ") && kLoggedAlert.In(text));
 }
 
+bool IsBlank(std::string_view text) { return Trim(text).empty(); }
+
 void ReadOurOwn(const Piece& piece, Reading& reading) {
-  std::optional<Classified> line = Classify(Trim(piece.text));
+  std::optional<Classified> line = Classify(piece.text.Trimmed());
   if (line && std::ranges::any_of(OwnRows(), [&](auto& row) { return &row == line->row; }))
     reading.evidence.Add(piece.origin, *std::move(line));
 }
@@ -32,6 +34,8 @@ bool HasTagOf(std::uint32_t rank, std::string_view line) {
     return Contains(line, tag);
   });
 }
+
+bool HasRankTag(std::string_view line) { return Contains(line, kRankTag); }
 
 bool MayStartWithNumber(std::string_view line) {
   return line.size() > 2 && line[0] == '[' && IsDigit(line[1]);
@@ -79,8 +83,9 @@ Interpreter::Outcome Interpreter::Read(std::string_view line, bool marked) {
   const bool was_attentive = attentive();
   Outcome outcome;
   if (!in_record() && !marked) {
-    ReadOrdinary(line);
-    NameRanks(line);
+    const Shaped shaped(line);
+    ReadOrdinary(shaped);
+    NameRanks(shaped);
   } else if (std::optional<ContainerRecord> record = OpenEnvelope(line)) {
     v1::InterpreterState& state = reading_.state;
     std::string& partial =
@@ -103,11 +108,11 @@ void Interpreter::NameRank(const Origin& origin) {
 
 // The fast path skips a line that only repeats a rank's tag, so such a line may have no other
 // effect, even if cleaning it would bring more to light.
-void Interpreter::NameRanks(std::string_view line) {
-  if (!Contains(line, kRankTag)) return;
+void Interpreter::NameRanks(const Shaped& line) {
+  if (!line.Passes<HasRankTag>()) return;
   const std::optional<ContainerRecord> record = OpenEnvelope(line);
   std::string room;
-  const Pieces pieces = Split(CleanLine(record ? record->text : line, room));
+  const Pieces pieces = Split(CleanShaped(record ? Shaped(record->text) : line, room));
   for (const Piece& piece : pieces.all) {
     const std::optional<std::uint32_t> rank = piece.origin.speaker;
     if (rank && HasTagOf(*rank, line)) NameRank(piece.origin);
@@ -115,19 +120,21 @@ void Interpreter::NameRanks(std::string_view line) {
 }
 
 // A progress bar's line holds many updates.
-void Interpreter::ReadOrdinary(std::string_view line) {
+void Interpreter::ReadOrdinary(const Shaped& line) {
   if (!reading_.sequel.watching()) return;
   if (!reading_.sequel.counting() && ActivityFilter().Find(line, 0).literal == nullptr) return;
   std::string room;
-  const std::string_view clean = CleanLine(line, room);
-  for (const absl::string_view text :
-       absl::StrSplit(absl::string_view(clean.data(), clean.size()), '\r', absl::SkipWhitespace()))
-    reading_.restarts.ReadOrdinary({text.data(), text.size()});
+  const Shaped clean = CleanShaped(line, room);
+  for (const absl::string_view text : absl::StrSplit(
+           absl::string_view(clean->data(), clean->size()), '\r', absl::SkipWhitespace()))
+    reading_.restarts.ReadOrdinary(clean.Part({text.data(), text.size()}));
 }
 
-Pieces Interpreter::Split(std::string_view clean) const {
-  if (reading_.state.numbered_lines()) LeadingNumber(clean);
-  return reading_.grammar.prefixes.Split(clean);
+Pieces Interpreter::Split(const Shaped& clean) const {
+  if (!reading_.state.numbered_lines()) return reading_.grammar.prefixes.Split(clean);
+  std::string_view rest = clean;
+  LeadingNumber(rest);
+  return reading_.grammar.prefixes.Split(clean.Part(rest));
 }
 
 void Interpreter::Finish() {
@@ -140,7 +147,7 @@ void Interpreter::Finish() {
 
 Interpreter::Outcome Interpreter::ReadUnwrapped(std::string_view line, std::optional<bool> marked) {
   std::string room;
-  const std::string_view clean = CleanLine(line, room);
+  const Shaped clean = CleanShaped(line, room);
   if (!reading_.state.numbered_lines() && MayStartWithNumber(clean) &&
       CountsLines(clean, reading_.history)) {
     reading_.state.set_numbered_lines(true);
@@ -153,7 +160,7 @@ Interpreter::Outcome Interpreter::ReadUnwrapped(std::string_view line, std::opti
   AssertReader asserts(reading_);
   Outcome outcome;
   for (const Piece& piece : pieces) {
-    if (IsOurOwn(piece.text)) {
+    if (piece.text.Passes<IsOurOwn>()) {
       ReadOurOwn(piece, reading_);
       NameRank(piece.origin);
       continue;
@@ -165,13 +172,14 @@ Interpreter::Outcome Interpreter::ReadUnwrapped(std::string_view line, std::opti
     if (may_assert && asserts.Read(piece)) {
       outcome.assert_line = true;
     } else if (!ReadLauncherSummary(piece, reading_) && !ReadAssertionReport(piece, reading_) &&
-               !ReadEvidence(piece, has_literal, reading_) && !Trim(piece.text).empty()) {
+               !ReadEvidence(piece, has_literal, reading_) && !piece.text.Passes<IsBlank>()) {
       reading_.restarts.ReadOrdinary(piece.text);
     }
     NameRank(piece.origin);
   }
   // A prefix inside the line has digits that look like the message's.
-  if (pieces.size() == 1 && clean.ends_with(pieces[0].text)) outcome.plain = asserts.plain();
+  if (outcome.assert_line && pieces.size() == 1 && clean->ends_with(*pieces[0].text))
+    outcome.plain = asserts.plain();
   return outcome;
 }
 

@@ -40,9 +40,9 @@ class Interpreter {
 
  private:
   void NameRank(const Origin& origin);
-  void NameRanks(std::string_view line);
-  void ReadOrdinary(std::string_view line);
-  Pieces Split(std::string_view clean) const;
+  void NameRanks(const Shaped& line);
+  void ReadOrdinary(const Shaped& line);
+  Pieces Split(const Shaped& clean) const;
   // `marked` is given if the line is a raw one.
   Outcome ReadUnwrapped(std::string_view line, std::optional<bool> marked = {});
 

@@ -4,6 +4,18 @@
 #include "model/evidence.h"
 
 namespace firstfault {
+namespace {
+
+bool OpensSummary(std::string_view text) {
+  return Trim(text).ends_with(kSummaryStart) || Trim(text) == kRootCause;
+}
+
+bool NamesField(std::string_view text) {
+  text = Trim(text);
+  return text.starts_with("host ") || text.starts_with("rank ") || text.starts_with("exitcode ");
+}
+
+}  // namespace
 
 // ...ChildFailedError:
 // Root Cause (first observed failure):
@@ -17,10 +29,9 @@ bool ReadLauncherSummary(const Piece& piece, Reading& reading) {
       R"(exitcode +: (?P<code>-?\d+)(?: \(pid: (?P<pid>\d+))?))");
   constexpr BlockKind kKind = BlockKind::kLauncherSummary;
   const std::string_view text = piece.text;
-  const std::string_view bare = Trim(text);
-  if (bare.ends_with(kSummaryStart) || bare == kRootCause) {
+  if (piece.text.Passes<OpensSummary>()) {
     reading.blocks.Close(BlockKind::kTraceback, piece.origin);
-    reading.blocks.Open(kKind, piece.origin).mutable_exit()->set_blamed(bare == kRootCause);
+    reading.blocks.Open(kKind, piece.origin).mutable_exit()->set_blamed(Trim(text) == kRootCause);
     reading.restarts.EndLaunch(piece.origin);
     reading.restarts.EndStep();
     return true;
@@ -29,34 +40,31 @@ bool ReadLauncherSummary(const Piece& piece, Reading& reading) {
   if (block == nullptr) return false;
   if (text.starts_with("====") && block->exit().blamed()) reading.blocks.Close(kKind, piece.origin);
   // Each entry starts afresh, so that fields in the wrong order make no exit.
-  if (text.starts_with('[') && bare.ends_with("]:")) block->clear_rank();
+  if (text.starts_with('[') && Trim(text).ends_with("]:")) block->clear_rank();
   if (!text.starts_with("  ")) return false;
 
   reading.blocks.Extend(*block);
   v1::WorkerExit& exit = *block->mutable_exit();
-  Origin worker = piece.origin;
-  if (block->has_rank()) worker.speaker = block->rank();
-  const bool named =
-      bare.starts_with("host ") || bare.starts_with("rank ") || bare.starts_with("exitcode ");
-  const auto field = named ? kField.FindAgain(text) : std::nullopt;
+  const std::optional<std::uint32_t> speaker =
+      block->has_rank() ? block->rank() : piece.origin.speaker;
+  const auto field = piece.text.Passes<NamesField>() ? kField.FindAgain(piece.text) : std::nullopt;
   if (!field) {
     // The launcher's copy of an error counts only if the worker's own was not seen.
-    const bool unheard =
-        worker.speaker && !reading.restarts.HasEnded(*worker.speaker, exit.local_rank());
-    std::optional<Classified> line = unheard ? Classify(bare) : std::nullopt;
+    const bool unheard = speaker && !reading.restarts.HasEnded(*speaker, exit.local_rank());
+    std::optional<Classified> line = unheard ? Classify(piece.text.Trimmed()) : std::nullopt;
     if (line && line->row->role != v1::Evidence::ROLE_UNSPECIFIED)
-      reading.evidence.AddQuoted(worker, *std::move(line));
+      reading.evidence.AddQuoted(piece.origin.WithSpeaker(speaker), *std::move(line));
   } else if (const auto host = field->Text("host")) {
     exit.set_host(ToField(*host, limits::kPrefixBytes));
   } else if (const auto rank = field->Number("rank")) {
     block->set_rank(*rank);
     exit.set_local_rank(field->Number("local").value_or(0));
     if (*rank != exit.local_rank()) reading.restarts.NoteSeveralLaunchers();
-  } else if (const auto code = field->Signed("code"); code && worker.speaker) {
+  } else if (const auto code = field->Signed("code"); code && speaker) {
     exit.set_exit_code(static_cast<int>(*code));
     Classified line = FromExit(exit, text);
     if (const auto pid = field->Number("pid")) line.evidence.set_pid(*pid);
-    reading.evidence.Add(worker, std::move(line));
+    reading.evidence.Add(piece.origin.WithSpeaker(speaker), std::move(line));
   }
   return true;
 }

@@ -5,7 +5,9 @@
 #include <charconv>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <string>
+#include <utility>
 
 #include "decoder/cursor.h"
 #include "decoder/formats/origin.h"
@@ -35,8 +37,7 @@ class OpenBlocks {
   bool Has(BlockKind kind) const { return (kinds_ & Bit(static_cast<char>(kind))) != 0; }
 
   v1::OpenBlock* Find(BlockKind kind, const Origin& origin) {
-    const auto block = Has(kind) ? blocks_.find(Key(kind, origin)) : blocks_.end();
-    return block == blocks_.end() ? nullptr : &block->second;
+    return Has(kind) ? LookUp(kind, origin) : nullptr;
   }
 
   v1::OpenBlock& Open(BlockKind kind, const Origin& origin) {
@@ -44,6 +45,7 @@ class OpenBlocks {
     if (blocks_.size() > 4 * kPatience) blocks_.clear();
     v1::OpenBlock& block = blocks_[Key(kind, origin)];
     kinds_ |= Bit(static_cast<char>(kind));
+    found_kind_.reset();
     block.Clear();
     Extend(block);
     next_deadline_ = std::min(next_deadline_, block.deadline());
@@ -53,7 +55,9 @@ class OpenBlocks {
   void Extend(v1::OpenBlock& block) const { block.set_deadline(cursor_.line + kPatience); }
   void Close(BlockKind kind, const Origin& origin) {
     constexpr std::size_t kFew = 8;
-    if (Has(kind) && blocks_.erase(Key(kind, origin)) > 0 && blocks_.size() <= kFew) NoteKinds();
+    if (!Has(kind) || blocks_.erase(Key(kind, origin)) == 0) return;
+    found_kind_.reset();
+    if (blocks_.size() <= kFew) NoteKinds();
   }
 
   // Drops the blocks whose writers have been quiet for too many lines.
@@ -65,7 +69,13 @@ class OpenBlocks {
       if (deadline >= cursor_.line) next_deadline_ = std::min(next_deadline_, deadline);
       block = deadline < cursor_.line ? blocks_.erase(block) : std::next(block);
     }
+    found_kind_.reset();
     NoteKinds();
+  }
+
+  void Clear() {
+    blocks_.clear();
+    found_kind_.reset();
   }
 
   // For when the next file's line numbers start again.
@@ -81,6 +91,13 @@ class OpenBlocks {
   void NoteKinds() {
     kinds_ = 0;
     for (const auto& block : blocks_) kinds_ |= Bit(block.first[0]);
+  }
+
+  v1::OpenBlock* LookUp(BlockKind kind, const Origin& origin) {
+    const bool same_writer = last_writer_.Repeats(origin);
+    if (std::exchange(found_kind_, kind) == kind && same_writer) return found_;
+    const auto block = blocks_.find(Key(kind, origin));
+    return found_ = block == blocks_.end() ? nullptr : &block->second;
   }
 
   // Valid until the next call.
@@ -101,6 +118,10 @@ class OpenBlocks {
   std::uint64_t next_deadline_ = 0;
   // All at first, since the blocks may come from a saved state.
   std::uint32_t kinds_ = ~0U;
+  // The last look-up, unless the blocks have changed since.
+  LastWriter last_writer_;
+  std::optional<BlockKind> found_kind_;
+  v1::OpenBlock* found_ = nullptr;
 };
 
 }  // namespace firstfault
