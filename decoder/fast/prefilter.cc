@@ -47,23 +47,16 @@ HWY_INLINE std::uint64_t Places(const char* block, std::uint8_t byte) {
   return places;
 }
 
-// A bit for each place in a block at which a long literal may start. The word that ends eight
-// places covers one that starts at any of them.
-HWY_INLINE std::uint64_t LongStarts(const Prefilter& filter, const char* block) {
-  std::uint64_t starts = 0;
-#pragma GCC unroll 8
-  for (std::size_t lane = 0; lane < kBlock; lane += kWindow)
-    starts |= std::uint64_t{filter.LongStarts(block + lane + kWindow - 1)} << lane;
-  return starts;
-}
-
 // The blocks of a stretch of text that may hold a literal's start.
 struct Suspects {
   static constexpr std::size_t kMostBlocks = 63;
 
-  // For each block, a bit for each byte that no bucket lets through. A vector's worth follows them.
-  alignas(kBlock) std::array<std::uint64_t, kMostBlocks + kBlock / 8> cleared;
-  alignas(kBlock) std::array<std::uint8_t, kBlock> may_be_long{};
+  // A bit for each byte of each block. A vector's worth follows them.
+  using Bits = std::array<std::uint64_t, kMostBlocks + kBlock / 8>;
+
+  // No bucket lets the byte through.
+  alignas(kBlock) Bits cleared;
+  alignas(kBlock) Bits long_starts;
   std::size_t blocks;
   std::size_t newlines;
 };
@@ -107,13 +100,15 @@ HWY_NOINLINE void Sift(const Prefilter& filter, const char* text, std::size_t si
       hn::StoreMaskBits(d, hn::Eq(buckets, hn::Zero(d)),
                         reinterpret_cast<std::uint8_t*>(&suspects.cleared[i]) + lane / 8);
     }
-    std::uint8_t any_long = 0;
+    // The word that ends eight places covers a long literal that starts at any of them. Merging
+    // these stores would take more instructions than making them.
+    auto* long_starts = reinterpret_cast<volatile std::uint8_t*>(&suspects.long_starts[i]);
 #pragma GCC unroll 8
     for (std::size_t lane = 0; lane < kBlock; lane += kWindow)
-      any_long |= filter.LongStarts(block + lane + kWindow - 1);
-    suspects.may_be_long[i] = any_long;
+      long_starts[lane / 8] = filter.LongStarts(block + lane + kWindow - 1);
   }
   std::fill_n(&suspects.cleared[blocks], kBlock / 8, ~0ULL);
+  std::fill_n(&suspects.long_starts[blocks], kBlock / 8, 0);
   suspects.blocks = blocks;
   const hn::Repartition<std::uint64_t, Bytes> sums;
   suspects.newlines = hn::GetLane(hn::SumOfLanes(sums, hn::SumsOf8(newlines)));
@@ -122,14 +117,16 @@ HWY_NOINLINE void Sift(const Prefilter& filter, const char* text, std::size_t si
 // A bit for each block that may hold a literal's start.
 HWY_INLINE std::uint64_t SuspectBlocks(const Suspects& suspects) {
   const hn::Repartition<std::uint64_t, Bytes> d;
-  std::uint64_t blocks = ~Places(reinterpret_cast<const char*>(suspects.may_be_long.data()), 0);
+  std::uint64_t blocks = 0;
   for (std::size_t i = 0; i < suspects.blocks; i += hn::Lanes(d)) {
     std::uint64_t bits = 0;
-    hn::StoreMaskBits(d, hn::Ne(hn::Load(d, &suspects.cleared[i]), hn::Set(d, ~0ULL)),
+    const auto cleared =
+        hn::AndNot(hn::Load(d, &suspects.long_starts[i]), hn::Load(d, &suspects.cleared[i]));
+    hn::StoreMaskBits(d, hn::Ne(cleared, hn::Set(d, ~0ULL)),
                       reinterpret_cast<std::uint8_t*>(&bits));
     blocks |= bits << i;
   }
-  return blocks & ((1ULL << suspects.blocks) - 1);
+  return blocks;
 }
 
 // Lists the offsets at which a literal may be, and returns how many there are. Few are, and which
@@ -140,8 +137,7 @@ HWY_NOINLINE std::size_t Shortlist(const Prefilter& filter, const char* text,
   for (std::uint64_t blocks = SuspectBlocks(suspects); blocks != 0; blocks &= blocks - 1) {
     const std::size_t i = std::countr_zero(blocks);
     const std::size_t block = i * kBlock;
-    std::uint64_t starts = ~suspects.cleared[i];
-    if (suspects.may_be_long[i] != 0) starts |= LongStarts(filter, text + block);
+    std::uint64_t starts = ~suspects.cleared[i] | suspects.long_starts[i];
     for (; starts != 0; starts &= starts - 1) {
       const std::size_t offset = block + std::countr_zero(starts);
       offsets[count] = offset;
