@@ -7,9 +7,12 @@
 #include <utf8.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <ostream>
 #include <stdexcept>
 
+#include "absl/functional/function_ref.h"
 #include "absl/strings/escaping.h"
 #include "absl/time/civil_time.h"
 #include "base/text.h"
@@ -44,34 +47,17 @@ std::string ByProtobuf(const Message& message) {
   return json;
 }
 
+using Take = absl::FunctionRef<void(std::string_view)>;
+
 // Protobuf's own printer gives the same values, but takes longer than decoding or storing them did.
 class JsonWriter {
  public:
-  explicit JsonWriter(bool indent) : indent_(indent) {}
+  JsonWriter(bool indent, Take take) : indent_(indent), take_(take) {}
 
-  std::string Take() && { return std::move(json_); }
-
-  void AddMessage(const Message& message) {
-    const google::protobuf::Descriptor& type = *message.GetDescriptor();
-    if (type.well_known_type() == google::protobuf::Descriptor::WELLKNOWNTYPE_TIMESTAMP)
-      return AddTime(*google::protobuf::DynamicCastToGenerated<Timestamp>(&message));
-    if (type.well_known_type() != google::protobuf::Descriptor::WELLKNOWNTYPE_UNSPECIFIED) {
-      json_ += ByProtobuf(message);
-      return;
-    }
-    const Holder holder{message, *message.GetReflection()};
-    Open('{');
-    for (int i = 0; i < type.field_count(); ++i) {
-      const FieldDescriptor* field = type.field(i);
-      if (field->has_presence() && !holder.reflection.HasField(message, field)) continue;
-      StartItem();
-      json_ += '"';
-      json_ += field->name();
-      json_ += '"';
-      AddColon();
-      field->is_repeated() ? AddList(holder, field) : AddValue(holder, field, kSingle);
-    }
-    Close('}');
+  void Write(const Message& message) {
+    AddMessage(message);
+    if (indent_) Add('\n');
+    Flush();
   }
 
  private:
@@ -80,29 +66,64 @@ class JsonWriter {
     const google::protobuf::Reflection& reflection;
   };
   static constexpr int kSingle = -1;
+  static constexpr char kBadTime[] = "cannot write JSON: a time is out of range";
+
+  void Flush() { take_({buffer_.data(), std::exchange(size_, 0)}); }
+  void Add(char byte) {
+    if (size_ == buffer_.size()) Flush();
+    buffer_[size_++] = byte;
+  }
+  void Add(std::string_view text) {
+    if (text.size() > buffer_.size() - size_) Flush();
+    if (text.size() > buffer_.size()) return take_(text);
+    size_ += text.copy(buffer_.data() + size_, text.size());
+  }
+
+  void AddMessage(const Message& message) {
+    const google::protobuf::Descriptor& type = *message.GetDescriptor();
+    if (type.well_known_type() == google::protobuf::Descriptor::WELLKNOWNTYPE_TIMESTAMP)
+      return AddTime(*google::protobuf::DynamicCastToGenerated<Timestamp>(&message));
+    if (type.well_known_type() != google::protobuf::Descriptor::WELLKNOWNTYPE_UNSPECIFIED) {
+      Add(ByProtobuf(message));
+      return;
+    }
+    const Holder holder{message, *message.GetReflection()};
+    Open('{');
+    for (int i = 0; i < type.field_count(); ++i) {
+      const FieldDescriptor* field = type.field(i);
+      if (field->has_presence() && !holder.reflection.HasField(message, field)) continue;
+      StartItem();
+      Add('"');
+      Add(field->name());
+      Add('"');
+      AddColon();
+      field->is_repeated() ? AddList(holder, field) : AddValue(holder, field, kSingle);
+    }
+    Close('}');
+  }
 
   void BreakLine() {
     if (!indent_) return;
-    json_ += '\n';
-    json_.append(depth_, ' ');
+    Add('\n');
+    for (std::size_t i = 0; i < depth_; ++i) Add(' ');
   }
   void Open(char bracket) {
-    json_ += bracket;
+    Add(bracket);
     ++depth_;
     empty_ = true;
   }
   void StartItem() {
-    if (!std::exchange(empty_, false)) json_ += ',';
+    if (!std::exchange(empty_, false)) Add(',');
     BreakLine();
   }
   void AddColon() {
-    json_ += ':';
-    if (indent_) json_ += ' ';
+    Add(':');
+    if (indent_) Add(' ');
   }
   void Close(char bracket) {
     --depth_;
     if (!std::exchange(empty_, false)) BreakLine();
-    json_ += bracket;
+    Add(bracket);
   }
 
   void AddList(Holder holder, const FieldDescriptor* field) {
@@ -157,7 +178,7 @@ class JsonWriter {
       case FieldDescriptor::CPPTYPE_FLOAT:
         return AddDouble(VALUE(Float));
       case FieldDescriptor::CPPTYPE_BOOL:
-        json_ += VALUE(Bool) ? "true" : "false";
+        Add(VALUE(Bool) ? "true" : "false");
         return;
       case FieldDescriptor::CPPTYPE_ENUM: {
         const int number = VALUE(EnumValue);
@@ -176,77 +197,91 @@ class JsonWriter {
 
   void AddInteger(std::int64_t number) {
     const fmt::format_int digits(number);
-    json_.append(digits.data(), digits.size());
+    Add({digits.data(), digits.size()});
   }
 
   void AddDouble(double number) {
     if (!std::isfinite(number))
       return AddString(std::isnan(number) ? "NaN" : number > 0 ? "Infinity" : "-Infinity");
-    json_ += fmt::to_string(number);
+    Add(fmt::to_string(number));
   }
 
   void AddTime(const Timestamp& time) {
-    constexpr absl::CivilSecond kEpoch(1970);
-    const absl::CivilSecond civil = kEpoch + time.seconds();
-    int fraction = time.nanos();
-    if (civil.year() < 1 || civil.year() > 9999 || fraction < 0 || fraction > 999'999'999)
-      throw std::invalid_argument("cannot write JSON: a time is out of range");
-    json_ += fmt::format(FMT_COMPILE("\"{:04}-{:02}-{:02}T{:02}:{:02}:{:02}"), civil.year(),
-                         civil.month(), civil.day(), civil.hour(), civil.minute(), civil.second());
-    int digits = 9;
-    for (; digits > 0 && fraction % 1000 == 0; digits -= 3) fraction /= 1000;
-    if (digits > 0) json_ += fmt::format(FMT_COMPILE(".{:0{}}"), fraction, digits);
-    json_ += "Z\"";
+    // A report's times mostly come many to a second.
+    if (time.seconds() != second_ || second_text_.empty()) {
+      constexpr absl::CivilSecond kEpoch(1970);
+      const absl::CivilSecond civil = kEpoch + (second_ = time.seconds());
+      if (civil.year() < 1 || civil.year() > 9999) throw std::invalid_argument(kBadTime);
+      second_text_ =
+          fmt::format(FMT_COMPILE("\"{:04}-{:02}-{:02}T{:02}:{:02}:{:02}"), civil.year(),
+                      civil.month(), civil.day(), civil.hour(), civil.minute(), civil.second());
+    }
+    if (time.nanos() < 0 || time.nanos() > 999'999'999) throw std::invalid_argument(kBadTime);
+    Add(second_text_);
+    // The leading 1 keeps the zeros.
+    const fmt::format_int nanos(1'000'000'000 + time.nanos());
+    std::string_view fraction(nanos.data() + 1, 9);
+    while (fraction.ends_with("000")) fraction.remove_suffix(3);
+    if (!fraction.empty()) Add('.');
+    Add(fraction);
+    Add("Z\"");
   }
 
   void AddString(std::string_view text) {
-    json_ += '"';
+    Add('"');
     std::string repaired;
     if (FindUnplain(text) != kNowhere) {
       if (!IsUtf8(text)) text = repaired = ToField(text, text.size());
       for (std::size_t at = FindUnplain(text); at != kNowhere; at = FindUnplain(text)) {
-        json_ += text.substr(0, at);
+        Add(text.substr(0, at));
         const char* next = &text[at];
         AddCharacter(utf8::unchecked::next(next));
         text.remove_prefix(next - text.data());
       }
     }
-    json_ += text;
-    json_ += '"';
+    Add(text);
+    Add('"');
   }
 
   void AddCharacter(char32_t code) {
     constexpr std::u32string_view kShort = U"\"\\\b\f\n\r\t";
     if (const std::size_t at = kShort.find(code); at != kNowhere) {
-      json_ += {'\\', "\"\\bfnrt"[at]};
+      Add('\\');
+      Add("\"\\bfnrt"[at]);
     } else if (std::ranges::none_of(
                    kEscaped, [&](auto it) { return it.first <= code && code <= it.second; })) {
-      utf8::append(code, json_);
+      Add(utf8::utf32to8(std::u32string(1, code)));
     } else {
       for (const char16_t unit : utf8::utf8to16(utf8::utf32to8(std::u32string(1, code))))
-        json_ += fmt::format(FMT_COMPILE("\\u{:04x}"), static_cast<unsigned>(unit));
+        Add(fmt::format(FMT_COMPILE("\\u{:04x}"), static_cast<unsigned>(unit)));
     }
   }
 
   const bool indent_;
-  std::string json_;
+  const Take take_;
+  std::array<char, 32 << 10> buffer_;
+  std::size_t size_ = 0;
   std::size_t depth_ = 0;
   // Of the innermost open object or list.
   bool empty_ = false;
+  std::int64_t second_ = 0;
+  std::string second_text_;
 };
+
+std::string Written(const Message& message, bool indent) {
+  std::string json;
+  JsonWriter(indent, [&](std::string_view text) { json += text; }).Write(message);
+  return json;
+}
 
 }  // namespace
 
-std::string ToJson(const Message& message) {
-  JsonWriter writer(true);
-  writer.AddMessage(message);
-  return std::move(writer).Take() + '\n';
-}
+std::string ToJson(const Message& message) { return Written(message, true); }
 
-std::string ToJsonLine(const Message& message) {
-  JsonWriter writer(false);
-  writer.AddMessage(message);
-  return std::move(writer).Take();
+std::string ToJsonLine(const Message& message) { return Written(message, false); }
+
+void PrintJson(const Message& message, std::ostream& out) {
+  JsonWriter(true, [&](std::string_view text) { out << text; }).Write(message);
 }
 
 }  // namespace firstfault

@@ -15,10 +15,20 @@ bool IsAscii(std::string_view bytes) {
 
 bool IsUtf8(std::string_view bytes) { return utf8::is_valid(bytes); }
 
-std::string ToField(std::string_view bytes, std::size_t limit) {
+void ToField(std::string_view bytes, std::size_t limit, std::string& field) {
   bytes = bytes.substr(0, limit);
   // Replacing goes byte by byte, and nearly all text is ASCII.
-  return IsAscii(bytes) ? std::string(bytes) : utf8::replace_invalid(bytes);
+  if (IsAscii(bytes)) {
+    field = bytes;
+  } else {
+    field = utf8::replace_invalid(bytes);
+  }
+}
+
+std::string ToField(std::string_view bytes, std::size_t limit) {
+  std::string field;
+  ToField(bytes, limit, field);
+  return field;
 }
 
 std::string Digest(std::string_view text) {

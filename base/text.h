@@ -26,6 +26,8 @@ bool IsUtf8(std::string_view bytes);
 
 // Valid UTF-8, as a Protobuf string must be, from at most `limit` bytes of `bytes`.
 std::string ToField(std::string_view bytes, std::size_t limit = kFieldBytes);
+// The same, in the room that `field` has.
+void ToField(std::string_view bytes, std::size_t limit, std::string& field);
 
 // 32 hex digits. Stored ids are made of these, so the function never changes.
 std::string Digest(std::string_view text);

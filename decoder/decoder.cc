@@ -66,7 +66,8 @@ void Decoder::StartFile(const std::string& file) {
 }
 
 void Decoder::EndWholeAssertLine() {
-  if (!unfinished_.empty() && Clone()->interpreter_.Read(unfinished_).plain) FeedLines("\n");
+  if (!unfinished_.empty() && Clone()->interpreter_.Read(unfinished_).plain != nullptr)
+    FeedLines("\n");
 }
 
 std::unique_ptr<Decoder> Decoder::HandOver(const std::string& file) {
@@ -188,7 +189,7 @@ bool Decoder::Interpret(std::string_view line, std::uint64_t start, bool marked)
   cursor_.end = start + line.size();
   const Interpreter::Outcome outcome = interpreter_.Read(line.substr(0, line.size() - 1), marked);
   ForgetStaleTemplates();
-  if (path_ == Path::kFast && outcome.plain)
+  if (path_ == Path::kFast && outcome.plain != nullptr)
     last_template_ = templates_.Learn(line, *outcome.plain);
   return outcome.assert_line;
 }

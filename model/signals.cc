@@ -38,6 +38,11 @@ constexpr Signal kSignals[] = {
 
 }  // namespace
 
+const Signal* FindSignal(int number) {
+  const Signal* found = std::ranges::find(kSignals, number, &Signal::number);
+  return found == std::end(kSignals) ? nullptr : found;
+}
+
 const Signal* FindSignal(std::string_view word) {
   const Signal* found = std::ranges::find_if(kSignals, [&](const Signal& signal) {
     return word == signal.name || word == signal.description ||

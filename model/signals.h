@@ -17,7 +17,9 @@ struct Signal {
   std::string_view advice;
 };
 
-// Takes a number, a name or a description. Null if it is not in the table.
+// Null if it is not in the table.
+const Signal* FindSignal(int number);
+// Takes a number, a name or a description.
 const Signal* FindSignal(std::string_view word);
 
 }  // namespace firstfault

@@ -77,10 +77,14 @@ LogsByJob OneJob(const Naming& naming, std::vector<SavedLog> logs) {
   return jobs;
 }
 
-std::string Rendered(const v1::JobReport& report, const DecodeOptions& options) {
-  if (options.json) return options.each ? ToJsonLine(report) + '\n' : ToJson(report);
-  const std::string text = RenderText(report);
-  return options.each ? text.substr(0, text.find('\n') + 1) : text;
+void PrintReport(const v1::JobReport& report, const DecodeOptions& options) {
+  if (options.json && !options.each) {
+    PrintJson(report, std::cout);
+  } else {
+    const std::string text = options.json ? ToJsonLine(report) + '\n' : RenderText(report);
+    std::cout << (options.each ? text.substr(0, text.find('\n') + 1) : text);
+  }
+  std::cout.flush();
 }
 
 absl::Status Decode(DecodeOptions options, Command& command) {
@@ -115,7 +119,7 @@ absl::Status Decode(DecodeOptions options, Command& command) {
     *read.mutable_job() = job.coverage();
     report = BuildReport(id, job.observations(), {&read, 1}, {.summary_only = !options.json});
     job.PointAtFiles(report);
-    std::cout << Rendered(report, options) << std::flush;
+    PrintReport(report, options);
     reported = true;
     if (exit_code == 0) exit_code = ExitCodeOf(report);
   }

@@ -1,13 +1,13 @@
 #include "decoder/evidence/classified.h"
 
 #include <cxxabi.h>
-#include <fmt/core.h>
 
 #include <cstdlib>
 #include <memory>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "base/text.h"
 #include "decoder/evidence/kernel_line.h"
@@ -127,7 +127,7 @@ Classified::Classified(const EvidenceRow& row_in, std::string_view text,
   evidence.set_severity(options.severity);
   evidence.set_text(ToField(text, limits::kErrorBytes));
   evidence.set_says(Fill(row->says, text, match));
-  evidence.set_advice(options.advice);
+  if (*options.advice != 0) evidence.set_advice(options.advice);
   evidence.set_blamed(is(EvidenceRow::kBlames));
   evidence.set_impersonal(is(EvidenceRow::kImpersonal));
   if (options.error != v1::ERROR_KIND_UNSPECIFIED) evidence.set_error(options.error);
@@ -157,22 +157,24 @@ Classified::Classified(const EvidenceRow& row_in, std::string_view text,
 
 void Classified::SetExitCode(int code) {
   // A shell adds 128 to the number of the signal that ended its command.
-  const Signal* signal = FindSignal(std::to_string(code < 0 ? -code : code - 128));
+  const Signal* signal = FindSignal(code < 0 ? -code : code - 128);
   evidence.set_exit_code(signal != nullptr ? -signal->number : code);
   evidence.set_signature(signal != nullptr ? std::string(signal->name) : std::to_string(code));
-  std::string how = fmt::format("exited with status {}", code);
-  if (evidence.exit_code() < 0) {
-    how = fmt::format("was ended by signal {}", -evidence.exit_code());
+  std::string& says = *evidence.mutable_says();
+  const bool signalled = evidence.exit_code() < 0;
+  absl::StrAppend(&says, says.empty() ? "" : " ",
+                  signalled ? "was ended by signal " : "exited with status ",
+                  std::abs(evidence.exit_code()));
+  if (signalled) {
     evidence.set_kind(v1::Cause::SIGNAL);
     evidence.add_explained_by(v1::Cause::HOST_OUT_OF_MEMORY);
   }
   if (signal != nullptr) {
-    how += fmt::format(" ({})", signal->name);
+    says.append(" (").append(signal->name) += ')';
     evidence.set_action(signal->action);
-    evidence.set_advice(std::string(signal->advice));
+    *evidence.mutable_advice() = signal->advice;
     if (evidence.role() == v1::Evidence::FAILURE) evidence.set_role(signal->role);
   }
-  evidence.set_says(evidence.says().empty() ? how : evidence.says() + " " + how);
 }
 
 }  // namespace firstfault

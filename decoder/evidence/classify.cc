@@ -4,6 +4,7 @@
 #include <bit>
 #include <ranges>
 
+#include "absl/container/flat_hash_map.h"
 #include "base/text.h"
 #include "decoder/formats/pattern.h"
 #include "model/evidence.h"
@@ -121,7 +122,12 @@ const std::vector<const EvidenceRow*>& EvidenceRows() {
 std::vector<Literal> EvidenceLiterals() { return LiteralsOfRows(false); }
 
 Classified FromRow(std::string_view name, std::string_view text) {
-  return {**std::ranges::find(EvidenceRows(), name, &EvidenceRow::name), text, nullptr};
+  static const auto by_name = [] {
+    absl::flat_hash_map<std::string_view, const EvidenceRow*> rows;
+    for (const EvidenceRow* row : EvidenceRows()) rows.emplace(row->name, row);
+    return rows;
+  }();
+  return {*by_name.at(name), text, nullptr};
 }
 
 Classified FromExit(const v1::WorkerExit& exit, std::string_view text) {

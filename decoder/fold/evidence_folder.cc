@@ -40,7 +40,7 @@ bool MakeRoom(const Evidence& evidence, Kept& kept) {
 
 }  // namespace
 
-void EvidenceFolder::Add(Origin origin, Classified line, v1::OpenBlock::Chain chain) {
+void EvidenceFolder::Add(Origin origin, Classified&& line, v1::OpenBlock::Chain chain) {
   if (line.evidence.impersonal()) {
     origin.speaker.reset();
   } else if (!origin.speaker) {
@@ -57,17 +57,17 @@ void EvidenceFolder::Add(Origin origin, Classified line, v1::OpenBlock::Chain ch
   if (ends_step) restarts_.EndStep();
 }
 
-void EvidenceFolder::AddQuoted(const Origin& origin, Classified line) {
+void EvidenceFolder::AddQuoted(const Origin& origin, Classified&& line) {
   if (line.evidence.role() == Evidence::AFTERMATH) return;
   line.evidence.set_severity(std::min(line.evidence.severity(), Evidence::UNCAUGHT));
   Keep(origin, std::move(line));
 }
 
-void EvidenceFolder::AddFrame(const Origin& origin, const v1::Frame& frame) {
+void EvidenceFolder::AddFrame(const Origin& origin, const FrameText& frame) {
   Ledger::Part* part = ledger_.FindPart(origin, false);
   Evidence* latest = LatestOf(part);
   if (latest == nullptr || latest->has_frame() || !ledger_.keeps_context()) return;
-  *latest->mutable_frame() = frame;
+  frame.CopyTo(*latest->mutable_frame());
   ledger_.Touch(*part, Change::kGrowth);
 }
 
@@ -119,7 +119,7 @@ bool EvidenceFolder::Absorb(const Classified& line, Ledger::Part& part, Evidence
   return true;
 }
 
-void EvidenceFolder::Keep(const Origin& origin, Classified line) {
+void EvidenceFolder::Keep(const Origin& origin, Classified&& line) {
   Evidence& evidence = line.evidence;
   const bool own = !IsWorkerExit(evidence);
   Ledger::Stream& stream = ledger_.StreamOf(origin, false);
@@ -144,7 +144,8 @@ void EvidenceFolder::Keep(const Origin& origin, Classified line) {
   if (!MakeRoom(evidence, kept)) return part.latest.reset();
   if (!chained || kept.size() < size) part.latest = kept.size();
 
-  *evidence.mutable_seen() = ledger_.Sight(origin, own ? ErrorKind_Name(evidence.error()) : "exit");
+  const std::string_view what = own ? std::string_view(ErrorKind_Name(evidence.error())) : "exit";
+  *evidence.mutable_seen() = ledger_.Sight(origin, what);
   if (failure && !evidence.impersonal() && !IsSurvived(evidence))
     ledger_.AddContext(origin, "", evidence);
   for (int i = evidence.context_size(); i-- > 0 && !evidence.has_step();) {

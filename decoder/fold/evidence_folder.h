@@ -2,6 +2,7 @@
 
 #include "decoder/evidence/classified.h"
 #include "decoder/fold/restarts.h"
+#include "decoder/formats/traceback.h"
 
 namespace firstfault {
 
@@ -12,16 +13,16 @@ class EvidenceFolder {
       : ledger_(ledger), restarts_(restarts), sequel_(sequel) {}
 
   // `chain` says how an exception follows from the process's last one.
-  void Add(Origin origin, Classified line,
+  void Add(Origin origin, Classified&& line,
            v1::OpenBlock::Chain chain = v1::OpenBlock::CHAIN_UNSPECIFIED);
   // A launcher's copy of a worker's error.
-  void AddQuoted(const Origin& origin, Classified line);
+  void AddQuoted(const Origin& origin, Classified&& line);
   // Says where the process's latest evidence arose.
-  void AddFrame(const Origin& origin, const v1::Frame& frame);
+  void AddFrame(const Origin& origin, const FrameText& frame);
 
  private:
   void Link(const Origin& origin, v1::OpenBlock::Chain chain, v1::Evidence& outer);
-  void Keep(const Origin& origin, Classified line);
+  void Keep(const Origin& origin, Classified&& line);
   // Returns whether `kept` stands for the line too.
   bool Absorb(const Classified& line, Ledger::Part& part, v1::Evidence& kept);
 

@@ -121,7 +121,7 @@ void Ledger::NameRank(Stream& stream, std::uint32_t rank, bool failed) {
 
 void Ledger::Restart(std::uint32_t restarts) {
   for (Part* part : std::exchange(changed_, {}))
-    sealed_.push_back(Snapshot(*part->stream, std::move(part->observation)));
+    Stamp(*part->stream, sealed_.emplace_back(std::move(part->observation)));
   change_ = sealed_.empty() ? Change::kNone : Change::kNews;
   streams_.clear();
   last_stream_ = nullptr;

@@ -135,7 +135,8 @@ class Ledger {
 
  private:
   std::string KeyOf(const Origin& origin, bool from_device) const;
-  v1::Observation Snapshot(const Stream& stream, v1::Observation observation) const;
+  // Makes a snapshot of a part's observation.
+  void Stamp(const Stream& stream, v1::Observation& observation) const;
 
   const Grammar& grammar_;
   const Cursor& cursor_;

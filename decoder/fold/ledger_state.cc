@@ -16,11 +16,10 @@ Ledger::When RestoreTime(const v1::FailureTime& saved) {
 
 }  // namespace
 
-v1::Observation Ledger::Snapshot(const Stream& stream, v1::Observation observation) const {
+void Ledger::Stamp(const Stream& stream, v1::Observation& observation) const {
   observation.mutable_stream()->set_prefix(stream.prefix);
   observation.mutable_stream()->mutable_run()->set_restart_in_log(restarts_);
   *observation.mutable_writer() = stream.writer;
-  return observation;
 }
 
 std::vector<v1::Observation> Ledger::TakeChanges() {
@@ -28,7 +27,7 @@ std::vector<v1::Observation> Ledger::TakeChanges() {
   if (changes.empty()) changes.reserve(changed_.size());
   for (Part* part : std::exchange(changed_, {})) {
     part->changed = false;
-    changes.push_back(Snapshot(*part->stream, part->observation));
+    Stamp(*part->stream, changes.emplace_back(part->observation));
   }
   change_ = Change::kNone;
   return changes;

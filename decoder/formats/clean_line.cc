@@ -66,8 +66,12 @@ std::string_view WithoutReturns(std::string_view line) {
 
 }  // namespace
 
-Shaped CleanShaped(const Shaped& line, std::string& room) {
-  return line.Passes<IsClean>() ? line.Part(WithoutReturns(line)) : Shaped(CleanLine(line, room));
+void Clean(Shaped& line, std::string& room) {
+  if (!line.Passes<IsClean>()) {
+    line = CleanLine(line, room);
+  } else if (line->ends_with('\r')) {
+    line = line.Part(WithoutReturns(line));
+  }
 }
 
 std::string_view CleanLine(std::string_view line, std::string& room) {

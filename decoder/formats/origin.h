@@ -55,6 +55,13 @@ struct Origin {
   std::string LauncherKey() const { return Key(Layer::kTee); }
   std::string StreamKey() const { return Key(Layer::kEngine); }
 
+  bool SameStream(const Origin& other) const {
+#pragma GCC unroll 8
+    for (int i = 0; i < static_cast<int>(Layer::kEngine); ++i) {
+      if (labels[i] != other.labels[i]) return false;
+    }
+    return true;
+  }
   Origin WithSpeaker(std::optional<std::uint32_t> other) const {
     Origin origin = *this;
     origin.speaker = other;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <limits>
+#include <tuple>
 
 #include "decoder/limits.h"
 
@@ -39,22 +40,22 @@ void OriginPlaces::Note(const PrefixMatch& match, Layer layer, std::string_view 
   note_text(match.local_time, local_time);
 }
 
-void OriginPlaces::Read(std::string_view line, Origin& origin) const {
-  const auto read_number = [&](Group group, std::optional<std::uint32_t>& number) {
-    if (group.size == 0) return number.reset();
+Origin OriginPlaces::Read(std::string_view line) const {
+  const auto number = [&](Group group) -> std::optional<std::uint32_t> {
+    if (group.size == 0) return std::nullopt;
     std::uint32_t value = 0;
     for (const char digit : group.In(line)) value = value * 10 + (digit - '0');
-    number = value;
+    return value;
   };
-#pragma GCC unroll 8
-  for (std::size_t i = 0; i < labels.size(); ++i) origin.labels[i] = labels[i].In(line);
-  read_number(rank, origin.rank);
-  read_number(local_rank, origin.local_rank);
-  read_number(speaker, origin.speaker);
-  origin.host = host.In(line);
-  origin.labelled_by_logger = labelled_by_logger;
-  origin.zoned_time = zoned_time.In(line);
-  origin.local_time = local_time.In(line);
+  return {
+      .labels = std::apply([&](auto... label) { return std::array{label.In(line)...}; }, labels),
+      .rank = number(rank),
+      .local_rank = number(local_rank),
+      .host = host.In(line),
+      .speaker = number(speaker),
+      .labelled_by_logger = labelled_by_logger,
+      .zoned_time = zoned_time.In(line),
+      .local_time = local_time.In(line)};
 }
 
 }  // namespace firstfault

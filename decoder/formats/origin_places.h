@@ -15,12 +15,7 @@ struct OriginPlaces {
 
   // Takes in a prefix that starts at line[start].
   void Note(const PrefixMatch& match, Layer layer, std::string_view line, std::size_t start);
-  void Read(std::string_view line, Origin& origin) const;
-  Origin Read(std::string_view line) const {
-    Origin origin;
-    Read(line, origin);
-    return origin;
-  }
+  Origin Read(std::string_view line) const;
 
   std::array<Group, static_cast<int>(Layer::kNone)> labels;
   Group rank, local_rank, host, speaker, zoned_time, local_time;

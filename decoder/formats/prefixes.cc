@@ -324,18 +324,12 @@ Pieces Prefixes::Split(const Shaped& line) const {
 }
 
 Pieces Prefixes::Split(const Shaped& line, const Head& head) const {
-  Pieces pieces;
-  Piece& first = pieces.all.emplace_back();
-  head.places.Read(line, first.origin);
-  if (head.stop == kNowhere) {
-    first.text = line.Part(line->substr(head.size));
-  } else {
-    SplitAtStops(line, head, pieces);
-  }
-  return pieces;
+  if (head.stop != kNowhere) return SplitAtStops(line, head);
+  return {head.places, line, {line->data() + head.size, line->size() - head.size}};
 }
 
-void Prefixes::SplitAtStops(std::string_view line, const Head& head, Pieces& result) const {
+Pieces Prefixes::SplitAtStops(std::string_view line, const Head& head) const {
+  Pieces result(head.places, line, line.substr(0, 0));
   auto& pieces = result.all;
   std::string_view rest = line.substr(head.size);
   // Of the last piece.
@@ -364,9 +358,10 @@ void Prefixes::SplitAtStops(std::string_view line, const Head& head, Pieces& res
     if (landed && same_writer && !rest.empty() && !StartsAfresh(current.text, rest)) continue;
     current.interrupted = landed && !origin.speaker;
     if (current.text->empty() && !current.origin.speaker) pieces.pop_back();
-    pieces.push_back({origin});
+    pieces.emplace_back(next, line, line.substr(0, 0));
     places = next;
   }
+  return result;
 }
 
 }  // namespace firstfault

@@ -29,6 +29,9 @@ inline bool TwoBytesShowWhoseRank(char first, char second) {
 
 // One writer's share of a line.
 struct Piece {
+  Piece(const OriginPlaces& places, const Shaped& line, std::string_view part)
+      : origin(places.Read(line)), text(line.Part(part)) {}
+
   Origin origin;
   Shaped text;
   // Another writer's prefix ended it, so it goes on in a later line.
@@ -38,7 +41,9 @@ struct Piece {
 // The pieces of a line, which must outlive them.
 class Pieces {
  public:
-  Pieces() = default;
+  Pieces(const OriginPlaces& places, const Shaped& line, std::string_view part) {
+    all.emplace_back(places, line, part);
+  }
   Pieces(Pieces&&) = default;
 
   // Adds to the last piece's text. All texts together come to at most `most` bytes.
@@ -89,7 +94,7 @@ class Prefixes {
   std::size_t FindStop(std::string_view text, const Origin& origin) const;
   Head HeadOf(std::string_view line) const;
   Pieces Split(const Shaped& line, const Head& head) const;
-  void SplitAtStops(std::string_view line, const Head& head, Pieces& result) const;
+  Pieces SplitAtStops(std::string_view line, const Head& head) const;
 
   // The user's templates, and then the rows.
   std::vector<Rule> rules_;

@@ -43,11 +43,11 @@ class ShapeMemo {
  public:
   // The result is valid until the next call, which `work_out` must not make.
   template <class WorkOut>
-  Answer& Recall(MemoKey key, WorkOut work_out) {
+  [[gnu::always_inline]] Answer& Recall(MemoKey key, WorkOut work_out) {
     const auto known = answers_.find(key);
     if (known != answers_.end() && !NoMemos::now()) [[likely]]
       return known->second;
-    return Keep(key, work_out());
+    return Keep(key, work_out);
   }
 
  private:
@@ -55,7 +55,9 @@ class ShapeMemo {
     std::size_t operator()(MemoKey key) const { return key.hash; }
   };
 
-  [[gnu::noinline]] Answer& Keep(MemoKey key, const Answer& answer) {
+  template <class WorkOut>
+  [[gnu::noinline]] Answer& Keep(MemoKey key, WorkOut work_out) {
+    const Answer answer = work_out();
     if (NoMemos::now()) return unkept_ = answer;
     if (answers_.size() == kMost) answers_.clear();
     return answers_[key] = answer;

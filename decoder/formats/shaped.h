@@ -26,11 +26,9 @@ class Shaped {
 
   // `part` lies within the text.
   Shaped Part(std::string_view part) const {
-    if (part.size() == text_.size()) return *this;
-    Shaped shaped(part);
+    if (part.size() == text_.size()) return {part, hash_, answers_};
     const std::uint64_t start = part.data() - text_.data();
-    if (hash_ != 0) shaped.hash_ = key().With(start << 32 | part.size()).hash;
-    return shaped;
+    return {part, hash_ == 0 ? 0 : MemoKey{hash_}.With(start << 32 | part.size()).hash, {}};
   }
   Shaped Trimmed() const { return Part(Trim(text_)); }
 
@@ -50,9 +48,12 @@ class Shaped {
  private:
   // A bit for each test.
   struct Answers {
-    std::uint32_t known = 0;
-    std::uint32_t passed = 0;
+    std::uint32_t known;
+    std::uint32_t passed;
   };
+
+  Shaped(std::string_view text, std::uint64_t hash, Answers answers)
+      : text_(text), hash_(hash), answers_(answers) {}
 
   static std::uint64_t Hash(std::string_view text);
   static std::uint32_t NewBit();
@@ -63,7 +64,7 @@ class Shaped {
 
   std::string_view text_;
   mutable std::uint64_t hash_ = 0;
-  mutable Answers answers_;
+  mutable Answers answers_{};
 };
 
 }  // namespace firstfault

@@ -58,17 +58,20 @@ bool IsExceptionLine(std::string_view text) {
   return kException.Starts(text) && !kWarning.Starts(text);
 }
 
-std::optional<v1::Frame> ParseFrame(const Shaped& text) {
+void FrameText::CopyTo(v1::Frame& frame) const {
+  ToField(file, limits::kErrorBytes, *frame.mutable_file());
+  frame.set_line(line);
+  ToField(function, limits::kPrefixBytes, *frame.mutable_function());
+}
+
+std::optional<FrameText> ParseFrame(const Shaped& text) {
   static const Pattern kFrame(
       R"re(^ *File "(?P<file>[^"]+)", line (?P<line>\d+),? in (?P<function>\S+)|)re"
       R"re(^(?:File |\xe2\x94\x82 )(?P<file>\S+):(?P<line>\d+),? in (?P<function>[^\s(]+))re");
   const auto match = kFrame.FindAgain(text);
   if (!match) return std::nullopt;
-  v1::Frame frame;
-  frame.set_file(ToField(*match->Text("file"), limits::kErrorBytes));
-  frame.set_line(match->Number("line").value_or(0));
-  frame.set_function(ToField(*match->Text("function"), limits::kPrefixBytes));
-  return frame;
+  return FrameText{text.Part(match->Text("file")->substr(0, limits::kErrorBytes)),
+                   match->Number("line").value_or(0), *match->Text("function")};
 }
 
 bool MayBeOwnFrame(std::string_view text) {
@@ -77,19 +80,19 @@ bool MayBeOwnFrame(std::string_view text) {
   return !Contains(text.substr(0, text.find(',')), "/site-packages/");
 }
 
-bool IsLibrary(const v1::Frame& frame) {
+bool IsLibrary(const FrameText& frame) {
   static const Pattern kLibrary(
       R"((?:site|dist)-packages|[/\\][Ll]ib(?:64)?[/\\]python\d|^<|\.pyx$|torchinductor_|/firstfault/values/|/bin/[\w-]+$)");
-  return kLibrary.InAgain(std::string_view(frame.file()));
+  return kLibrary.InAgain(frame.file);
 }
 
-std::optional<Evidence::Severity> SeverityFrom(const v1::Frame& outermost) {
+std::optional<Evidence::Severity> SeverityFrom(const FrameText& outermost) {
   static const Pattern kAtExit(
-      R"(__del__|_run_finalizers|_exitfunc|_remove_temp_dir|_exit_function|_bootstrap_inner)");
-  const std::string& function = outermost.function();
-  if (kAtExit.Starts(function)) return Evidence::IGNORED;
+      R"(^(?:__del__|_run_finalizers|_exitfunc|_remove_temp_dir|_exit_function|_bootstrap_inner))");
+  const std::string_view function = outermost.function;
+  if (kAtExit.InAgain(function)) return Evidence::IGNORED;
   // A library's own module may catch a failed import.
-  const bool script = function == "<module>" && !Contains(outermost.file(), "-packages");
+  const bool script = function == "<module>" && !Contains(outermost.file, "-packages");
   if (script || function == "_run_module_as_main" || function == "_bootstrap")
     return Evidence::UNCAUGHT;
   return std::nullopt;

@@ -27,11 +27,19 @@ std::string_view WithoutLead(std::string_view text, std::string_view lead);
 bool IsTracebackBody(std::string_view text);
 bool IsExceptionLine(std::string_view text);
 
-std::optional<v1::Frame> ParseFrame(const Shaped& text);
+// It points into the line. Most frames give way to a later one, and are never copied.
+struct FrameText {
+  Shaped file;
+  std::uint32_t line;
+  std::string_view function;
+
+  void CopyTo(v1::Frame& frame) const;
+};
+std::optional<FrameText> ParseFrame(const Shaped& text);
 // A quick test, which turns away source lines and most frames of libraries.
 bool MayBeOwnFrame(std::string_view text);
-bool IsLibrary(const v1::Frame& frame);
+bool IsLibrary(const FrameText& frame);
 // A traceback starts where its exception was caught, so the outermost frame tells who caught it.
-std::optional<v1::Evidence::Severity> SeverityFrom(const v1::Frame& outermost);
+std::optional<v1::Evidence::Severity> SeverityFrom(const FrameText& outermost);
 
 }  // namespace firstfault

@@ -8,10 +8,12 @@
 namespace firstfault {
 namespace {
 
-constexpr std::string_view kServed = "\" 200 OK";
-
+// Leaves out the one word that has digits.
 bool HasActivityWord(std::string_view line) {
-  return ActivityFilter().Find(line, 0).literal != nullptr;
+  Prefilter::Hit hit = ActivityFilter().Find(line, 0);
+  while (hit.literal != nullptr && IsDigit(hit.literal->text[0]))
+    hit = ActivityFilter().Find(line, hit.position + 1);
+  return hit.literal != nullptr;
 }
 
 bool IsStart(std::string_view line) {
@@ -30,10 +32,10 @@ bool IsStep(std::string_view line) {
   return HasActivityWord(line) && kStep.In(line);
 }
 
-bool MayBeServed(std::string_view line) { return Contains(line, " OK"); }
+bool HasOk(std::string_view line) { return Contains(line, " OK"); }
 
 bool IsWork(const Shaped& line) {
-  return line.Passes<IsStep>() || (line.Passes<MayBeServed>() && Contains(line, kServed));
+  return line.Passes<IsStep>() || (line.Passes<HasOk>() && Contains(line, "\" 200 OK"));
 }
 
 }  // namespace
@@ -57,6 +59,10 @@ const Prefilter& ActivityFilter() {
     return literals;
   }());
   return filter;
+}
+
+bool MayShowActivity(const Shaped& line) {
+  return line.Passes<HasActivityWord>() || (line.Passes<HasOk>() && Contains(line, "200 OK"));
 }
 
 Activity ActivityOf(const Shaped& text) {

@@ -16,6 +16,8 @@ enum class Activity : std::uint8_t { kNone, kWork, kStart };
 Activity ActivityOf(const Shaped& text);
 // Whether any of these lines does.
 bool ShowsWork(std::string_view lines);
+// False if ActivityFilter finds nothing in the line.
+bool MayShowActivity(const Shaped& line);
 // Every line that shows some activity has one of these.
 const Prefilter& ActivityFilter();
 

@@ -62,19 +62,19 @@ bool ReadOpening(const Origin& origin, const Shaped& line, Reading& reading) {
 void NoteFrame(const Shaped& text, v1::OpenBlock& traceback) {
   const bool outermost = traceback.pieces() == 0;
   if (!outermost && !text.Passes<MayBeOwnFrame>()) return;
-  std::optional<v1::Frame> frame = ParseFrame(text);
+  const std::optional<FrameText> frame = ParseFrame(text);
   if (!frame) return;
   traceback.set_pieces(traceback.pieces() + 1);
   const std::optional<Evidence::Severity> severity =
       outermost ? SeverityFrom(*frame) : std::nullopt;
   if (severity && !traceback.has_severity()) traceback.set_severity(*severity);
-  if (!IsLibrary(*frame)) *traceback.mutable_frame() = *std::move(frame);
+  if (!IsLibrary(*frame)) frame->CopyTo(*traceback.mutable_frame());
 }
 
 // After a fatal signal, the innermost frame comes first.
 bool ReadFaultStack(const Piece& piece, Reading& reading) {
   if (reading.blocks.Find(BlockKind::kFaultStack, piece.origin) == nullptr) return false;
-  const std::optional<v1::Frame> frame = ParseFrame(piece.text);
+  const std::optional<FrameText> frame = ParseFrame(piece.text);
   const bool found = frame && !IsLibrary(*frame);
   if (found) reading.evidence.AddFrame(piece.origin, *frame);
   if (found || Contains(piece.text, "Thread 0x") || Contains(piece.text, "Extension modules"))
@@ -92,7 +92,7 @@ bool ReadLastError(const Origin& origin, const Shaped& line, Reading& reading) {
   return true;
 }
 
-void Add(const Origin& origin, Classified line, v1::OpenBlock::Chain chain, Reading& reading) {
+void Add(const Origin& origin, Classified&& line, v1::OpenBlock::Chain chain, Reading& reading) {
   if (line.is(EvidenceRow::kAssertsFollow)) {
     reading.asserts.AddTorn(origin, line.evidence.text(), true);
     reading.blocks.Open(BlockKind::kFragment, origin).set_torn_lines(1);
@@ -149,7 +149,7 @@ bool ReadEvidence(const Piece& piece, bool marked, Reading& reading) {
   v1::OpenBlock::Chain chain = v1::OpenBlock::CHAIN_UNSPECIFIED;
   v1::Evidence& evidence = line->evidence;
   if (traceback != nullptr && text.Passes<IsExceptionLine>()) {
-    if (traceback->has_frame()) *evidence.mutable_frame() = traceback->frame();
+    if (traceback->has_frame()) evidence.set_allocated_frame(traceback->release_frame());
     if (evidence.severity() != kFatal && (traceback->has_severity() || traceback->pieces() > 0))
       evidence.set_severity(traceback->has_severity() ? traceback->severity() : Evidence::LOGGED);
     // The job may live on without that thread, but not with a full GPU.

@@ -1,7 +1,7 @@
 #include "decoder/read/history.h"
 
 #include <algorithm>
-#include <span>
+#include <iterator>
 #include <utility>
 
 #include "base/text.h"
@@ -72,31 +72,26 @@ template <class Visit>
 void History::WalkBack(const Grammar& grammar, const Origin& writer, Visit visit) const {
   std::string_view text = Tail(limits::kHistoryBytes);
   if (text.size() < size_ + borrowed_.size()) text.remove_prefix(text.find('\n') + 1);
-  const auto stream_labels = [](const Origin& origin) {
-    return std::span(origin.labels).first(static_cast<int>(Layer::kEngine));
-  };
+  absl::InlinedVector<std::string_view, 2> labels;
+  std::ranges::remove_copy(writer.labels, std::back_inserter(labels), std::string_view());
   std::string room;
   for (int parsed = 0; !text.empty() && parsed < kMostLinesParsed;) {
     text.remove_suffix(1);
     const std::string_view line = text.substr(LineStart(text, 0, text.size()));
     text.remove_suffix(line.size());
-    if (!std::ranges::all_of(writer.labels,
-                             [&](auto label) { return label.empty() || Contains(line, label); })) {
-      continue;
-    }
+    if (!std::ranges::all_of(labels, [&](auto label) { return Contains(line, label); })) continue;
     const std::optional<ContainerRecord> record = OpenEnvelope(line);
     if (record && record->partial) continue;
-    const Pieces split =
-        grammar.prefixes.Split(CleanShaped(record ? std::string_view(record->text) : line, room));
+    Shaped clean(record ? std::string_view(record->text) : line);
+    Clean(clean, room);
+    const Pieces split = grammar.prefixes.Split(clean);
     const auto& pieces = split.all;
     // PyTorch leaves a blank line for each failing thread.
     if (pieces.size() > 1 || !pieces[0].text->empty()) ++parsed;
     for (std::size_t i = pieces.size(); i-- > 0;) {
       const Origin& origin = pieces[i].origin;
       const bool other_rank = origin.speaker && writer.speaker && origin.speaker != writer.speaker;
-      if (std::ranges::equal(stream_labels(origin), stream_labels(writer)) && !other_rank &&
-          !visit(pieces[i].text))
-        return;
+      if (!other_rank && origin.SameStream(writer) && !visit(pieces[i].text)) return;
     }
   }
 }

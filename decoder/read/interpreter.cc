@@ -81,23 +81,27 @@ std::vector<Literal> Interpreter::Literals() {
 Interpreter::Outcome Interpreter::Read(std::string_view line, bool marked) {
   reading_.blocks.Expire();
   const bool was_attentive = attentive();
-  Outcome outcome;
+  plain_.reset();
+  bool assert_line = false;
   if (!in_record() && !marked) {
     const Shaped shaped(line);
     ReadOrdinary(shaped);
     NameRanks(shaped);
-  } else if (std::optional<ContainerRecord> record = OpenEnvelope(line)) {
-    v1::InterpreterState& state = reading_.state;
-    std::string& partial =
-        record->is_stderr ? *state.mutable_partial_stderr() : *state.mutable_partial_stdout();
-    partial += partial.empty() ? record->AsLine() : record->text;
-    if (!record->partial || partial.size() >= limits::kLineBytes)
-      outcome = ReadUnwrapped(std::exchange(partial, {}));
+  } else if (const std::optional<ContainerRecord> record = OpenEnvelope(line)) {
+    assert_line = ReadContainerRecord(*record);
   } else {
-    outcome = ReadUnwrapped(line, marked);
+    assert_line = ReadUnwrapped(line, marked);
   }
-  if (was_attentive || attentive()) outcome.plain.reset();
-  return outcome;
+  return {assert_line, plain_ && !was_attentive && !attentive() ? &*plain_ : nullptr};
+}
+
+bool Interpreter::ReadContainerRecord(const ContainerRecord& record) {
+  v1::InterpreterState& state = reading_.state;
+  std::string& partial =
+      record.is_stderr ? *state.mutable_partial_stderr() : *state.mutable_partial_stdout();
+  partial += partial.empty() ? record.AsLine() : record.text;
+  if (record.partial && partial.size() < limits::kLineBytes) return false;
+  return ReadUnwrapped(std::exchange(partial, {}));
 }
 
 void Interpreter::NameRank(const Origin& origin) {
@@ -112,7 +116,9 @@ void Interpreter::NameRanks(const Shaped& line) {
   if (!line.Passes<HasRankTag>()) return;
   const std::optional<ContainerRecord> record = OpenEnvelope(line);
   std::string room;
-  const Pieces pieces = Split(CleanShaped(record ? Shaped(record->text) : line, room));
+  Shaped clean = record ? Shaped(record->text) : line;
+  Clean(clean, room);
+  const Pieces pieces = Split(clean);
   for (const Piece& piece : pieces.all) {
     const std::optional<std::uint32_t> rank = piece.origin.speaker;
     if (rank && HasTagOf(*rank, line)) NameRank(piece.origin);
@@ -122,9 +128,10 @@ void Interpreter::NameRanks(const Shaped& line) {
 // A progress bar's line holds many updates.
 void Interpreter::ReadOrdinary(const Shaped& line) {
   if (!reading_.sequel.watching()) return;
-  if (!reading_.sequel.counting() && ActivityFilter().Find(line, 0).literal == nullptr) return;
+  if (!reading_.sequel.counting() && !MayShowActivity(line)) return;
   std::string room;
-  const Shaped clean = CleanShaped(line, room);
+  Shaped clean = line;
+  Clean(clean, room);
   for (const absl::string_view text : absl::StrSplit(
            absl::string_view(clean->data(), clean->size()), '\r', absl::SkipWhitespace()))
     reading_.restarts.ReadOrdinary(clean.Part({text.data(), text.size()}));
@@ -145,9 +152,10 @@ void Interpreter::Finish() {
   FinishTraceback(reading_);
 }
 
-Interpreter::Outcome Interpreter::ReadUnwrapped(std::string_view line, std::optional<bool> marked) {
+bool Interpreter::ReadUnwrapped(std::string_view line, std::optional<bool> marked) {
   std::string room;
-  const Shaped clean = CleanShaped(line, room);
+  Shaped clean(line);
+  Clean(clean, room);
   if (!reading_.state.numbered_lines() && MayStartWithNumber(clean) &&
       CountsLines(clean, reading_.history)) {
     reading_.state.set_numbered_lines(true);
@@ -157,8 +165,7 @@ Interpreter::Outcome Interpreter::ReadUnwrapped(std::string_view line, std::opti
   const auto& pieces = split.all;
   // Cleaning, or joining a writer's text, may bring a literal to light.
   if (!room.empty() || split.has_joined() || pieces.size() > 1) marked.reset();
-  AssertReader asserts(reading_);
-  Outcome outcome;
+  bool assert_line = false;
   for (const Piece& piece : pieces) {
     if (piece.text.Passes<IsOurOwn>()) {
       ReadOurOwn(piece, reading_);
@@ -169,8 +176,8 @@ Interpreter::Outcome Interpreter::ReadUnwrapped(std::string_view line, std::opti
     const bool has_literal = marked ? *marked : reading_.grammar.MayHoldEvidence(piece.text);
     const bool may_assert = has_literal || piece.interrupted ||
                             reading_.blocks.Find(BlockKind::kFragment, piece.origin) != nullptr;
-    if (may_assert && asserts.Read(piece)) {
-      outcome.assert_line = true;
+    if (may_assert && ReadAsserts(piece)) {
+      assert_line = true;
     } else if (!ReadLauncherSummary(piece, reading_) && !ReadAssertionReport(piece, reading_) &&
                !ReadEvidence(piece, has_literal, reading_) && !piece.text.Passes<IsBlank>()) {
       reading_.restarts.ReadOrdinary(piece.text);
@@ -178,9 +185,15 @@ Interpreter::Outcome Interpreter::ReadUnwrapped(std::string_view line, std::opti
     NameRank(piece.origin);
   }
   // A prefix inside the line has digits that look like the message's.
-  if (outcome.assert_line && pieces.size() == 1 && clean->ends_with(*pieces[0].text))
-    outcome.plain = asserts.plain();
-  return outcome;
+  if (plain_ && (pieces.size() > 1 || !clean->ends_with(*pieces[0].text))) plain_.reset();
+  return assert_line;
+}
+
+bool Interpreter::ReadAsserts(const Piece& piece) {
+  AssertReader asserts(reading_);
+  if (!asserts.Read(piece)) return false;
+  plain_ = asserts.plain();
+  return true;
 }
 
 }  // namespace firstfault

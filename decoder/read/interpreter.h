@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "decoder/formats/envelope.h"
 #include "decoder/read/assert_reader.h"
 
 namespace firstfault {
@@ -13,7 +14,8 @@ class Interpreter {
  public:
   struct Outcome {
     bool assert_line = false;
-    std::optional<PlainAssert> plain;
+    // Null unless the line was one. Valid until the next Read.
+    const PlainAssert* plain = nullptr;
   };
 
   // What opens a record of several lines.
@@ -43,10 +45,14 @@ class Interpreter {
   void NameRanks(const Shaped& line);
   void ReadOrdinary(const Shaped& line);
   Pieces Split(const Shaped& clean) const;
+  // These three return whether there was an assert.
+  bool ReadContainerRecord(const ContainerRecord& record);
   // `marked` is given if the line is a raw one.
-  Outcome ReadUnwrapped(std::string_view line, std::optional<bool> marked = {});
+  bool ReadUnwrapped(std::string_view line, std::optional<bool> marked = {});
+  bool ReadAsserts(const Piece& piece);
 
   Reading& reading_;
+  std::optional<PlainAssert> plain_;
 };
 
 }  // namespace firstfault

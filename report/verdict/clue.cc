@@ -30,7 +30,7 @@ const Evidence& AssertEvidence() {
 // An exit by a signal shows what that signal does, unless it is how launchers clear up.
 Evidence::Role RoleOf(const Evidence& evidence) {
   if (evidence.role() != Evidence::EXIT || evidence.exit_code() >= 0) return evidence.role();
-  const Signal* signal = FindSignal(std::to_string(-evidence.exit_code()));
+  const Signal* signal = FindSignal(-evidence.exit_code());
   if (signal == nullptr) return Evidence::EXIT;
   const bool clears_up = signal->number == SIGKILL || signal->role == Evidence::STOP;
   return clears_up && !evidence.blamed() ? Evidence::DETAIL : signal->role;
