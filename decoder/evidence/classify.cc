@@ -42,8 +42,9 @@ class RowIndex {
       for (const std::string_view literal : row->literals | std::views::take_while(IsSet)) {
         for (std::size_t i = 0; i < rows_of_.size(); ++i) {
           // The filter gives one literal for a place at which several may start.
-          const std::string& found = filter_.literals()[i].text;
-          if (found.starts_with(literal) || literal.starts_with(found)) {
+          const std::string_view found = filter_.literals()[i].text;
+          const auto ends = std::ranges::mismatch(found, literal);
+          if (ends.in1 == found.end() || ends.in2 == literal.end()) {
             rows_of_[i].at(number / 64) |= 1ULL << number % 64;
           }
         }
@@ -79,11 +80,11 @@ class RowIndex {
 };
 
 // Tracebacks, compilers and diffs quote the very strings that we look for.
-bool IsSourceCode(const Shaped& text) {
+bool IsSourceCode(std::string_view text) {
   static const Pattern kCode(
       R"(^\s*(?:(?:if|elif|assert|raise|return|case|throw|printf|#define)[ (].*["']|case \w+:|)"
       R"([\w.]*(?:assert|raises|match)\w*\(|.*(?i:if you (?:see|get|hit))|// |# |\d+ \| |[\w./-]+(?:\(\d+\)|:\d+:\d+): (?:error|warning|note)))");
-  return kCode.InAgain(text);
+  return kCode.In(text);
 }
 
 bool IsLastWord(std::string_view text) {
@@ -91,13 +92,17 @@ bool IsLastWord(std::string_view text) {
 }
 
 // The line's own words may say better than its row whether the process went on.
-void Weigh(const Shaped& text, v1::Evidence& evidence) {
-  if (evidence.severity() != v1::Evidence::LOGGED) return;
+std::optional<Classified> Weighed(const EvidenceRow& row, const Shaped& text,
+                                  const Pattern::Match& match) {
+  std::optional<Classified> line(std::in_place, row, text, &match);
+  v1::Evidence& evidence = line->evidence;
+  if (evidence.severity() != v1::Evidence::LOGGED) return line;
   if (text.Passes<IsLastWord>()) {
     evidence.set_severity(v1::Evidence::UNCAUGHT);
   } else if (text.Passes<IsWarning>()) {
     evidence.set_severity(v1::Evidence::IGNORED);
   }
+  return line;
 }
 
 }  // namespace
@@ -147,14 +152,13 @@ std::optional<Classified> Classify(const Shaped& text, bool ends_traceback) {
       const std::size_t i = first + std::countr_zero(rows);
       const auto match = index.pattern(i).FindAgain(text);
       if (!match) continue;
-      if (!ends_traceback && IsSourceCode(text)) return std::nullopt;
-      std::optional<Classified> line(std::in_place, *EvidenceRows()[i], text, &*match);
-      Weigh(text, line->evidence);
-      return line;
+      if (!ends_traceback && text.Passes<IsSourceCode>()) return std::nullopt;
+      return Weighed(*EvidenceRows()[i], text, *match);
     }
     first += 64;
   }
-  return ends_traceback ? std::optional(FromRow(kExceptionRow, text)) : std::nullopt;
+  if (ends_traceback) return FromRow(kExceptionRow, text);
+  return std::nullopt;
 }
 
 }  // namespace firstfault

@@ -26,7 +26,7 @@ constexpr std::size_t kWindow = Prefilter::kWindow;
 constexpr std::size_t kBlock = 64;
 // Testing a block reads this far from its start.
 constexpr std::size_t kReach = kBlock + kWindow;
-constexpr std::size_t kReadAhead = 1024;
+constexpr std::size_t kReadAhead = 2560;
 using Bytes = hn::CappedTag<std::uint8_t, kBlock>;
 
 HWY_INLINE auto LanesAt(const char* at) {
@@ -86,6 +86,7 @@ HWY_NOINLINE void Sift(const Prefilter& filter, const char* text, std::size_t si
   static_assert(Suspects::kMostBlocks * kBlock / 16 < 256, "a lane's count fits in its byte");
   auto newlines = hn::Zero(d);
   const std::size_t blocks = (size + kBlock - 1) / kBlock;
+#pragma GCC unroll 2
   for (std::size_t i = 0; i < blocks; ++i) {
     const char* block = text + i * kBlock;
     // A mapped file comes from memory, and the processor's own prefetching stops at each page.
@@ -254,6 +255,7 @@ Prefilter::Prefilter(std::vector<Literal> literals, std::span<const std::string_
       continue;
     }
     const std::size_t known = std::min(text.size(), kWindow);
+    head.first = static_cast<char>(literals_[i].text[0] | 0x20);
     std::memcpy(&head.bytes, text.data(), known);
     std::memset(&head.mask, literals_[i].ignore_case ? 0xdf : 0xff, known);
     head.decides = literals_[i].text.size() == known && !literals_[i].ignore_case &&

@@ -85,8 +85,9 @@ class Prefilter {
     for (std::uint32_t i = starts_[SlotOf(bytes)]; i != 0; i = heads_[i].next) {
       const Head& head = heads_[i];
       if (((word ^ head.bytes) & head.mask) != 0 || position < from + head.anchor) continue;
-      const Literal& literal = literals_[i - 1];
       const std::size_t start = position - head.anchor;
+      if (head.anchor > 0 && (text[start] | 0x20) != head.first) continue;
+      const Literal& literal = literals_[i - 1];
       if (start + literal.text.size() > text.size()) continue;
       if (!head.decides && !literal.IsAt(text, start)) continue;
       found = &literal;
@@ -119,6 +120,8 @@ class Prefilter {
     std::uint64_t mask = 0;
     std::uint32_t next = 0;
     std::uint8_t anchor = 0;
+    // The literal's first byte, in either case.
+    char first = 0;
     // Nothing else needs comparing.
     bool decides = false;
   };

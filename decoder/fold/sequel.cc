@@ -18,19 +18,22 @@ void Sequel::Watch(bool borrowed) {
 void Sequel::After(Ledger::Part& part, v1::Evidence::Severity severity) {
   if (severity == v1::Evidence::IGNORED) return;
   const bool logged = severity == v1::Evidence::LOGGED;
-  if (!logged && pending_.empty()) text_before_ = ledger_.recent_text();
+  if (!logged && pending_.empty()) {
+    state_.clear_after_work();
+    text_before_ = ledger_.recent_text();
+  }
   (logged ? logged_ : pending_).insert(&part);
   if (logged) state_.set_lines_to_survive(kManyLines);
   if (!logged || !watching()) Watch(false);
 }
 
 bool Sequel::after_work() const {
-  if (const auto text = std::exchange(text_before_, {})) state_.set_after_work(ShowsWork(*text));
+  if (!text_before_.empty()) state_.set_after_work(ShowsWork(std::exchange(text_before_, {})));
   return state_.after_work();
 }
 
 void Sequel::NoteWorkBefore() {
-  text_before_.reset();
+  text_before_.clear();
   state_.set_after_work(true);
 }
 
@@ -65,7 +68,7 @@ void Sequel::Survive(v1::Evidence::Severity severity) {
 
 void Sequel::Stop() {
   state_.Clear();
-  text_before_.reset();
+  text_before_.clear();
   logged_.clear();
   pending_.clear();
 }
@@ -77,7 +80,7 @@ void Sequel::Save(v1::SequelState& saved) const {
 
 void Sequel::Restore(const v1::SequelState& saved) {
   state_ = saved;
-  text_before_.reset();
+  text_before_.clear();
 }
 
 }  // namespace firstfault

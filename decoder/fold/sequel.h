@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include "absl/container/flat_hash_set.h"
@@ -68,7 +67,7 @@ class Sequel {
   Ledger& ledger_;
   mutable v1::SequelState state_;
   // The text that decides `after_work`, until someone asks. Few do, and searching it is slow.
-  mutable std::optional<std::string> text_before_;
+  mutable std::string text_before_;
   // The parts with logged evidence, and with graver evidence, that may yet be survived.
   absl::flat_hash_set<Ledger::Part*> logged_;
   absl::flat_hash_set<Ledger::Part*> pending_;

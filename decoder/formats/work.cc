@@ -27,7 +27,8 @@ bool IsStart(std::string_view line) {
 
 bool IsStep(std::string_view line) {
   static const Pattern kStep(
-      R"((?i:(?:\b|_)(?:step|iter|iteration|epoch|batch)s?['"]?[ :=#\[(]+\d|loss\w*['"]?[ :=]+-?\d|accuracy['"]?[ :=]+\d|throughput\W+\d)|)"
+      R"((?i:(?:\b|_)(?:step|iter|iteration|epoch|batch)s?['"]?[ :=#\[(]+\d|accuracy['"]?[ :=]+\d)|)"
+      R"((?i:loss)\w*['"]?[ :=]+-?\d|(?i:throughput)\W+\d|)"
       R"(\d ?(?:it/s|s/it|tokens/s)|(?:Decode|Prefill) batch)");
   return HasActivityWord(line) && kStep.In(line);
 }
