@@ -13,7 +13,7 @@ namespace {
 
 // Four bytes that short literals share, or that are rarer in public logs than their first four.
 // They affect only speed.
-constexpr std::string_view kAnchors[] = {"rror", "RROR", "sser", "ille", "ut P", "eepE",
+constexpr std::string_view kAnchors[] = {"rror", "RROR", "sert", "ille", "ut P", "eepE",
                                          "at()", "ELLE", "lure", "(PCI", "gnal"};
 
 }  // namespace

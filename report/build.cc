@@ -89,7 +89,8 @@ void AddLists(std::span<const Process* const> processes, v1::JobReport& report) 
     for (const SiteSightings& site : process->asserts) asserts.push_back(process->Describe(site));
     for (const SiteSightings& site : process->warnings) warnings.push_back(process->Describe(site));
     for (const v1::Evidence* error : process->errors) errors.push_back(process->Describe(*error));
-    if (process->other_failure) others.push_back(process->Describe(*process->other_failure));
+    if (process->other_failure != nullptr)
+      others.push_back(process->Describe(*process->other_failure));
   }
   AppendEarliestFirst(std::move(asserts), *report.mutable_asserts());
   AppendEarliestFirst(std::move(warnings), *report.mutable_warnings());

@@ -34,8 +34,9 @@ std::vector<const Process*> Failed(std::span<const Process> processes) {
 }
 
 std::vector<const Process*> WithOtherFailure(std::span<const Process> processes) {
-  return Select(processes,
-                [](const Process& process) { return process.at_fault && process.other_failure; });
+  return Select(processes, [](const Process& process) {
+    return process.at_fault && process.other_failure != nullptr;
+  });
 }
 
 bool Asserted(const Process* process) {

@@ -160,7 +160,8 @@ void AddGroups(std::span<const Process* const> processes, v1::JobReport& report)
       failures.push_back({process, nullptr, process->failure_error()});
     }
     if (process->victim()) victims.push_back({process, nullptr, process->errors.front()});
-    if (process->other_failure) others.push_back({process, nullptr, &*process->other_failure});
+    if (process->other_failure != nullptr)
+      others.push_back({process, nullptr, process->other_failure});
 
     if (!process->identity.rank) continue;
     if (process->failed()) report.add_failed_ranks(*process->identity.rank);

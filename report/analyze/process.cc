@@ -119,6 +119,7 @@ v1::Finding Process::Describe(const SiteSightings& site) const {
 
 v1::HostError Process::Describe(const v1::Evidence& evidence) const {
   v1::HostError described = ToHostError(evidence);
+  if (IsWorkerExit(evidence)) described.set_text(evidence.says() + ", says the launcher");
   if (asserts.empty() && IsGpuFailure(evidence)) {
     for (const v1::Observation* observation : observations) {
       AddContext(observation->last_lines(), described);

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
@@ -45,7 +44,7 @@ struct Process {
 
   // The verdict sets these two. The second is set only if the process has no GPU failure.
   bool at_fault = false;
-  std::optional<v1::Evidence> other_failure;
+  const v1::Evidence* other_failure = nullptr;
 
   const v1::Evidence* failure_error() const;
   bool failed() const { return !asserts.empty() || failure_error() != nullptr; }

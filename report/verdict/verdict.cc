@@ -133,11 +133,9 @@ void ChooseOtherFailures(const Clues& all, const Clues& live, const std::optiona
   const auto show = [&](const Clue& clue, bool at_fault) {
     Process& process = processes[clue.process - processes.data()];
     process.at_fault |= at_fault && !clue.evidence->impersonal();
-    if (process.failed() || clue.evidence->has_error() || process.other_failure) return;
+    if (process.failed() || clue.evidence->has_error() || process.other_failure != nullptr) return;
     if (process.victim() && !clue.evidence->impersonal()) return;
-    process.other_failure = *clue.evidence;
-    if (IsWorkerExit(*clue.evidence))
-      process.other_failure->set_text(clue.evidence->says() + ", says the launcher");
+    process.other_failure = clue.evidence;
   };
   const bool ranked = std::ranges::any_of(culprits, [](auto* it) {
     return it->process->identity.rank && !IsWorkerExit(*it->evidence);
