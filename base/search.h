@@ -55,6 +55,7 @@ std::size_t FindAnyOf(std::string_view text, std::size_t from = 0) {
 }
 
 std::size_t Find(std::string_view text, std::string_view part);
+std::size_t FindLast(std::string_view text, std::string_view part);
 
 inline bool Contains(std::string_view text, std::string_view part) {
   return Find(text, part) != kNowhere;

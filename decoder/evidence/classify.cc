@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <ranges>
+#include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "base/text.h"
@@ -14,6 +15,14 @@ namespace {
 
 // A bit for each row, in the order in which they are tried.
 using RowSet = std::array<std::uint64_t, 2>;
+
+// Removes the first row from a set that has one.
+std::size_t TakeFirst(RowSet& rows) {
+  const std::size_t word = rows[0] != 0 ? 0 : 1;
+  return 64 * word + std::countr_zero(std::exchange(rows[word], rows[word] & (rows[word] - 1)));
+}
+
+bool IsEmpty(const RowSet& rows) { return (rows[0] | rows[1]) == 0; }
 
 std::vector<Literal> LiteralsOfRows(bool quiet_too) {
   std::vector<Literal> literals;
@@ -62,7 +71,7 @@ class RowIndex {
         const RowSet& more = rows_of_[hit.literal - filter_.literals().data()];
         std::ranges::transform(rows, more, rows.begin(), std::bit_or());
       }
-      return rows;
+      return text.has_key() ? WithoutMisses(rows, text) : rows;
     };
     // So many short literals make a slow search, and every rank prints the same error.
     thread_local ShapeMemo<RowSet, 1750> memo;
@@ -72,6 +81,16 @@ class RowIndex {
   const Pattern& pattern(std::size_t row) const { return patterns_[row]; }
 
  private:
+  // Drops the leading rows that match no text of this shape.
+  RowSet WithoutMisses(RowSet rows, const Shaped& text) const {
+    for (RowSet untried = rows; !IsEmpty(untried);) {
+      const std::size_t row = TakeFirst(untried);
+      if (patterns_[row].FindAgain(text)) break;
+      if (patterns_[row].blind_to_digits()) rows[row / 64] &= ~(1ULL << row % 64);
+    }
+    return rows;
+  }
+
   static bool IsSet(const char* literal) { return literal != nullptr; }
 
   Prefilter filter_;
@@ -146,16 +165,12 @@ Classified FromExit(const v1::WorkerExit& exit, std::string_view text) {
 
 std::optional<Classified> Classify(const Shaped& text, bool ends_traceback) {
   static const RowIndex index;
-  std::size_t first = 0;
-  for (std::uint64_t rows : index.RowsFor(text)) {
-    for (; rows != 0; rows &= rows - 1) {
-      const std::size_t i = first + std::countr_zero(rows);
-      const auto match = index.pattern(i).FindAgain(text);
-      if (!match) continue;
-      if (!ends_traceback && text.Passes<IsSourceCode>()) return std::nullopt;
-      return Weighed(*EvidenceRows()[i], text, *match);
-    }
-    first += 64;
+  for (RowSet rows = index.RowsFor(text); !IsEmpty(rows);) {
+    const std::size_t i = TakeFirst(rows);
+    const auto match = index.pattern(i).FindAgain(text);
+    if (!match) continue;
+    if (!ends_traceback && text.Passes<IsSourceCode>()) return std::nullopt;
+    return Weighed(*EvidenceRows()[i], text, *match);
   }
   if (ends_traceback) return FromRow(kExceptionRow, text);
   return std::nullopt;

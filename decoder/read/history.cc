@@ -72,14 +72,19 @@ template <class Visit>
 void History::WalkBack(const Grammar& grammar, const Origin& writer, Visit visit) const {
   std::string_view text = Tail(limits::kHistoryBytes);
   if (text.size() < size_ + borrowed_.size()) text.remove_prefix(text.find('\n') + 1);
-  absl::InlinedVector<std::string_view, 2> labels;
-  std::ranges::remove_copy(writer.labels, std::back_inserter(labels), std::string_view());
+  const std::string_view longest = std::ranges::max(writer.labels, {}, &std::string_view::size);
+  absl::InlinedVector<std::string_view, 2> others;
+  std::ranges::copy_if(writer.labels, std::back_inserter(others),
+                       [&](auto label) { return !label.empty() && label != longest; });
   std::string room;
   for (int parsed = 0; !text.empty() && parsed < kMostLinesParsed;) {
-    text.remove_suffix(1);
-    const std::string_view line = text.substr(LineStart(text, 0, text.size()));
-    text.remove_suffix(line.size());
-    if (!std::ranges::all_of(labels, [&](auto label) { return Contains(line, label); })) continue;
+    // Among thousands of writers, few lines are this one's.
+    const std::size_t label = longest.empty() ? text.size() - 1 : FindLast(text, longest);
+    if (label == kNowhere) return;
+    const std::size_t start = LineStart(text, 0, label);
+    const std::string_view line = text.substr(start, text.find('\n', label) - start);
+    text = text.substr(0, start);
+    if (!std::ranges::all_of(others, [&](auto other) { return Contains(line, other); })) continue;
     const std::optional<ContainerRecord> record = OpenEnvelope(line);
     if (record && record->partial) continue;
     Shaped clean(record ? std::string_view(record->text) : line);
