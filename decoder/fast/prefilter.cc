@@ -84,6 +84,7 @@ HWY_NOINLINE void Sift(const Prefilter& filter, const char* text, std::size_t si
   };
 
   static_assert(Suspects::kMostBlocks * kBlock / 16 < 256, "a lane's count fits in its byte");
+  const WordTable::View words = filter.words();
   auto newlines = hn::Zero(d);
   const std::size_t blocks = (size + kBlock - 1) / kBlock;
 #pragma GCC unroll 2
@@ -106,7 +107,7 @@ HWY_NOINLINE void Sift(const Prefilter& filter, const char* text, std::size_t si
     auto* long_starts = reinterpret_cast<volatile std::uint8_t*>(&suspects.long_starts[i]);
 #pragma GCC unroll 8
     for (std::size_t lane = 0; lane < kBlock; lane += kWindow)
-      long_starts[lane / 8] = filter.LongStarts(block + lane + kWindow - 1);
+      long_starts[lane / 8] = words.StartsOf(block + lane + kWindow - 1);
   }
   std::fill_n(&suspects.cleared[blocks], kBlock / 8, ~0ULL);
   std::fill_n(&suspects.long_starts[blocks], kBlock / 8, 0);
@@ -246,6 +247,7 @@ Prefilter::Prefilter(std::vector<Literal> literals, std::span<const std::string_
   std::ranges::stable_sort(
       literals_, {}, [](const Literal& literal) { return std::min(literal.text.size(), kWindow); });
   std::array<Nibbles, 8> nibbles{};
+  std::vector<std::string_view> long_ones;
   for (std::uint32_t i = 0; i < literals_.size(); ++i) {
     Head& head = heads_.emplace_back();
     head.anchor = AnchorOf(literals_[i], anchors);
@@ -264,8 +266,7 @@ Prefilter::Prefilter(std::vector<Literal> literals, std::span<const std::string_
         !literals_[i].only_names_rank && strncasecmp(text.data(), "[ran", kAnchorBytes) == 0;
     head.next = std::exchange(starts_[SlotOf(text.data())], i + 1);
     if (text.size() >= kLongBytes && !literals_[i].ignore_case) {
-      for (std::size_t skipped = 0; skipped < kWindow; ++skipped)
-        words_[WordSlotOf(&text[skipped])] |= 0x80 >> skipped;
+      long_ones.push_back(text);
       continue;
     }
     if (anchored_) text = text.substr(0, kAnchorBytes);
@@ -274,6 +275,7 @@ Prefilter::Prefilter(std::vector<Literal> literals, std::span<const std::string_
     });
     *best = With(*best, text);
   }
+  words_ = WordTable(long_ones);
   for (std::size_t bucket = 0; bucket < nibbles.size(); ++bucket) {
     for (std::size_t i = 0; i < kPositions; ++i) {
       for (int nibble = 0; nibble < 16; ++nibble) {
@@ -281,6 +283,13 @@ Prefilter::Prefilter(std::vector<Literal> literals, std::span<const std::string_
       }
     }
   }
+}
+
+Prefilter Prefilter::WithWords(std::vector<Literal> more) const {
+  more.insert(more.begin(), literals_.begin(), literals_.end());
+  Prefilter both(std::move(more));
+  both.words_ = words_;
+  return both;
 }
 
 Prefilter::Hit Prefilter::FindByBytes(std::string_view text, std::size_t from,

@@ -11,6 +11,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "decoder/fast/passed_tags.h"
+#include "decoder/fast/word_table.h"
 
 namespace firstfault {
 
@@ -30,15 +31,14 @@ struct Literal {
 //
 // Short literals share eight buckets. For each of six positions, a table gives the buckets that
 // allow a byte's low four bits there, so one shuffle tests a vector of bytes at one position. That
-// lets too much through beyond some thirty literals. But a long literal covers one whole word of
-// eight bytes wherever it lies, so for those it is enough to look up each word of the text.
+// lets too much through beyond some thirty literals. So long literals go into a WordTable.
 //
 // Four positions are a quarter faster, and enough if the short literals have few anchors between
 // them: four bytes, such as "rror", by which the search finds each literal that holds them.
 class Prefilter {
  public:
-  static constexpr std::size_t kWindow = 8;
-  static constexpr std::size_t kLongBytes = 2 * kWindow - 1;
+  static constexpr std::size_t kWindow = WordTable::kWord;
+  static constexpr std::size_t kLongBytes = WordTable::kShortest;
   static constexpr std::size_t kPositions = 6;
   static constexpr std::size_t kAnchorBytes = 4;
   using Tables = std::array<std::array<std::uint8_t, 16>, kPositions>;
@@ -52,6 +52,8 @@ class Prefilter {
   // An empty literal is in every line. With `anchors`, literals that overlap may be found out of
   // order.
   explicit Prefilter(std::vector<Literal> literals, std::span<const std::string_view> anchors = {});
+  // A filter for these too, which must ignore case. It has no anchors, and shares the WordTable.
+  Prefilter WithWords(std::vector<Literal> more) const;
 
   // Whether to pass over a literal that only names a rank, at this position. Some logs have one on
   // every line, and the search would be slow if it started again for each.
@@ -70,9 +72,7 @@ class Prefilter {
   const std::vector<Literal>& literals() const { return literals_; }
   const Tables& tables() const { return tables_; }
   bool anchored() const { return anchored_; }
-  // Where a long literal may start, given eight bytes of it: the highest bit for their first byte,
-  // the next for the byte before, and so on.
-  std::uint8_t LongStarts(const char* bytes) const { return words_[WordSlotOf(bytes)]; }
+  WordTable::View words() const { return words_.view(); }
   // A quick test of four whole bytes, which turns away most of what the tables let through.
   bool MayStartWith(const char* bytes) const { return starts_[SlotOf(bytes)] != 0; }
   // The literal whose anchor is at `position`, which becomes its start. `bytes` are the eight
@@ -100,17 +100,11 @@ class Prefilter {
 
  private:
   static constexpr int kSlotBits = 13;
-  static constexpr int kWordSlotBits = 17;
   static std::uint32_t SlotOf(const char* bytes) {
     std::uint32_t word = 0;
     std::memcpy(&word, bytes, sizeof word);
     // The same for either case of a letter.
     return (word | 0x20202020U) * 0x9E3779B1U >> (32 - kSlotBits);
-  }
-  static std::uint64_t WordSlotOf(const char* bytes) {
-    std::uint64_t word = 0;
-    std::memcpy(&word, bytes, sizeof word);
-    return word * 0x9E3779B97F4A7C15U >> (64 - kWordSlotBits);
   }
 
   // Eight bytes of a literal from its anchor on, and the next literal of the same slot.
@@ -136,7 +130,7 @@ class Prefilter {
   // Another literal starts as a rank's tag does, so no tag can be passed unread.
   bool tag_is_shared_ = false;
   Tables tables_{};
-  std::array<std::uint8_t, 1U << kWordSlotBits> words_{};
+  WordTable words_;
 };
 
 }  // namespace firstfault

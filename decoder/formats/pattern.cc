@@ -39,6 +39,7 @@ bool IsBlindToDigits(std::string_view source) {
 // Where a pattern's groups lay in a text of some shape.
 struct Places {
   struct Group {
+    // Place::kAbsent, narrowed.
     std::int16_t start = -1;
     std::int16_t size = 0;
   };
@@ -49,9 +50,8 @@ struct Places {
 
 std::optional<std::string_view> Pattern::Match::Text(std::string_view name) const {
   for (const auto& [group_name, index] : names_) {
-    const re2::StringPiece& group = groups_[index];
-    if (group.data() != nullptr && group_name == name)
-      return std::string_view(group.data(), group.size());
+    const auto [start, size] = groups_[index];
+    if (start != Place::kAbsent && group_name == name) return std::string_view(text_ + start, size);
   }
   return std::nullopt;
 }
@@ -93,13 +93,15 @@ bool Pattern::Starts(std::string_view text) const {
 }
 
 std::optional<Pattern::Match> Pattern::Run(std::string_view text, RE2::Anchor anchor) const {
-  Match match;
-  match.names_ = compiled().names;
-  if (!regex().Match(text, 0, text.size(), anchor, match.groups_.data(),
-                     regex().NumberOfCapturingGroups() + 1)) {
-    return std::nullopt;
-  }
-  return match;
+  std::array<re2::StringPiece, kMaxGroups + 1> groups;
+  const int last = regex().NumberOfCapturingGroups();
+  if (!regex().Match(text, 0, text.size(), anchor, groups.data(), last + 1)) return std::nullopt;
+  return std::optional<Match>(std::in_place, compiled().names, text.data(), last, [&](int i) {
+    const bool absent = i > 0 && groups[i].data() == nullptr;
+    return Place{
+        absent ? Place::kAbsent : static_cast<std::uint32_t>(groups[i].data() - text.data()),
+        static_cast<std::uint32_t>(groups[i].size())};
+  });
 }
 
 MemoKey Pattern::KeyOf(const Shaped& text) const {
@@ -117,25 +119,21 @@ std::optional<Pattern::Match> Pattern::FindAgain(const Shaped& shaped) const {
   const std::string_view text = shaped;
   if (text.empty() || !shaped.has_key()) return Find(text);
   thread_local ShapeMemo<Places, 875> memo;
+  const int last = regex().NumberOfCapturingGroups();
   const Places& places = memo.Recall(KeyOf(shaped), [&] {
     const std::optional<Match> match = Find(text);
     Places found;
-    for (std::size_t i = 0; match && i < found.groups.size(); ++i) {
-      const re2::StringPiece group = match->groups_[i];
-      if (group.data() == nullptr) continue;
-      found.groups[i] = {static_cast<std::int16_t>(group.data() - text.data()),
-                         static_cast<std::int16_t>(group.size())};
+    for (int i = 0; match && i <= last; ++i) {
+      found.groups[i] = {static_cast<std::int16_t>(match->groups_[i].start),
+                         static_cast<std::int16_t>(match->groups_[i].size)};
     }
     return found;
   });
-  std::optional<Match> match;
-  if (places.groups[0].start < 0) return match;
-  match.emplace().names_ = compiled().names;
-  for (int i = 0, last = regex().NumberOfCapturingGroups(); i <= last; ++i) {
-    const auto [start, size] = places.groups[i];
-    if (start >= 0) match->groups_[i] = {text.data() + start, static_cast<std::size_t>(size)};
-  }
-  return match;
+  if (places.groups[0].start < 0) return std::nullopt;
+  return std::optional<Match>(std::in_place, compiled().names, text.data(), last, [&](int i) {
+    return Place{static_cast<std::uint32_t>(places.groups[i].start),
+                 static_cast<std::uint32_t>(places.groups[i].size)};
+  });
 }
 
 }  // namespace firstfault

@@ -28,9 +28,23 @@ class Pattern {
     int group;
   };
 
+  // Where a group lay in the text.
+  struct Place {
+    static constexpr std::uint32_t kAbsent = ~0U;
+    std::uint32_t start;
+    std::uint32_t size;
+  };
+
   class Match {
    public:
-    std::string_view whole() const { return {groups_[0].data(), groups_[0].size()}; }
+    // `place_of` gives each group's Place, up to the last one's.
+    template <class PlaceOf>
+    Match(std::span<const Name> names, const char* text, int last, PlaceOf place_of)
+        : names_(names), text_(text) {
+      for (int i = 0; i <= last; ++i) groups_[i] = place_of(i);
+    }
+
+    std::string_view whole() const { return {text_ + groups_[0].start, groups_[0].size}; }
     // Of the first group of that name that took part, if any did.
     std::optional<std::string_view> Text(std::string_view name) const;
     std::optional<std::uint32_t> Number(std::string_view name) const;
@@ -39,7 +53,8 @@ class Pattern {
    private:
     friend class Pattern;
     std::span<const Name> names_;
-    std::array<re2::StringPiece, kMaxGroups + 1> groups_;
+    const char* text_;
+    std::array<Place, kMaxGroups + 1> groups_;
   };
 
   explicit Pattern(std::string_view pattern);

@@ -118,6 +118,8 @@ std::string_view WithoutProgressBar(std::string_view text) {
   return kOverprinted.Starts(text) ? text.substr(0, text.find("    ")) : AfterProgressBar(text);
 }
 
+bool IsBehindBar(std::string_view text) { return WithoutLead(text, "").size() != text.size(); }
+
 // Source lines are indented, but so is all of a traceback that someone pasted.
 bool IsPastedException(std::string_view text) {
   return Contains(text, "Error: ") && IsExceptionLine(Trim(text));
@@ -133,7 +135,8 @@ bool ReadEvidence(const Piece& piece, bool marked, Reading& reading) {
     return true;
   }
   v1::OpenBlock* traceback = reading.blocks.Find(kTraceback, piece.origin);
-  if (traceback != nullptr) raw = raw.Part(WithoutLead(raw, traceback->text()));
+  if (traceback != nullptr && (!traceback->text().empty() || raw.Passes<IsBehindBar>()))
+    raw = raw.Part(WithoutLead(raw, traceback->text()));
   if (traceback != nullptr && raw.Passes<IsTracebackBody>()) {
     reading.blocks.Extend(*traceback);
     NoteFrame(raw, *traceback);
