@@ -47,6 +47,9 @@ class Decoder {
   // Whole snapshots of the observations that changed since the last call.
   std::vector<v1::Observation> TakeChanges() { return ledger_.TakeChanges(); }
 
+  // For when no more bytes will come: TakeChanges then moves the observations out, uncopied.
+  void Seal() { reading_.restarts.Seal(); }
+
   // Goes on in the next file of a rotation. Call TakeChanges first.
   void StartFile(const std::string& file);
 

@@ -16,8 +16,7 @@ const char* RowOf(const v1::HostError& error) {
 }
 
 void Convert(const v1::HostError& error, v1::Evidence& evidence) {
-  std::optional<Classified> line =
-      error.torn() ? std::nullopt : Classify(std::string_view(error.text()));
+  std::optional<Classified> line = error.torn() ? std::nullopt : Classify(error.text());
   // The kind that was stored decides what alerts, so it stays.
   if (!line || line->evidence.error() != error.kind()) line = FromRow(RowOf(error), error.text());
   evidence = std::move(line->evidence);

@@ -49,7 +49,12 @@ absl::Time FedLog::Collect(absl::Time now) {
 void FedLog::Finish(absl::Time now) {
   for (const auto& source : sources_) source->decoder().Finish();
   if (sources_.size() == 2) Pair(*sources_[0], *sources_[1], now);
-  for (const auto& source : sources_) Emit(*source, source->TakeWholeLines());
+  for (const auto& source : sources_) {
+    // Sealing forgets which limits were reached.
+    NoteLimits(source->name(), source->decoder());
+    source->decoder().Seal();
+    Log::Emit(*source, source->TakeWholeLines());
+  }
 }
 
 Log::Key FedLog::KeyOf(Source& source, std::optional<std::uint64_t> /*fingerprint*/) {

@@ -71,11 +71,11 @@ class RowIndex {
         const RowSet& more = rows_of_[hit.literal - filter_.literals().data()];
         std::ranges::transform(rows, more, rows.begin(), std::bit_or());
       }
-      return text.has_key() ? WithoutMisses(rows, text) : rows;
+      return WithoutMisses(rows, text);
     };
     // So many short literals make a slow search, and every rank prints the same error.
     thread_local ShapeMemo<RowSet, 1750> memo;
-    return text.has_key() ? memo.Recall(text.key(), search) : search();
+    return memo.Recall(text.key(), search);
   }
 
   const Pattern& pattern(std::size_t row) const { return patterns_[row]; }

@@ -87,7 +87,6 @@ HWY_NOINLINE void Sift(const Prefilter& filter, const char* text, std::size_t si
   const WordTable::View words = filter.words();
   auto newlines = hn::Zero(d);
   const std::size_t blocks = (size + kBlock - 1) / kBlock;
-#pragma GCC unroll 2
   for (std::size_t i = 0; i < blocks; ++i) {
     const char* block = text + i * kBlock;
     // A mapped file comes from memory, and the processor's own prefetching stops at each page.

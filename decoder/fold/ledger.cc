@@ -120,6 +120,7 @@ void Ledger::NameRank(Stream& stream, std::uint32_t rank, bool failed) {
 }
 
 void Ledger::Restart(std::uint32_t restarts) {
+  if (sealed_.empty()) sealed_.reserve(changed_.size());
   for (Part* part : std::exchange(changed_, {}))
     Stamp(*part->stream, sealed_.emplace_back(std::move(part->observation)));
   change_ = sealed_.empty() ? Change::kNone : Change::kNews;

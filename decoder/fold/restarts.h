@@ -42,6 +42,8 @@ class Restarts {
   bool HasEnded(std::uint32_t rank, std::uint32_t local_rank) const {
     return ranks_heard_.contains(rank) || local_ranks_failed_.contains(local_rank);
   }
+  // Lets go of the attempt, without counting a restart.
+  void Seal() { Restart(ledger_.restarts()); }
   // Catches up with what only the other file of a pair showed.
   void Follow(const Restarts& other);
 

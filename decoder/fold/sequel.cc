@@ -28,7 +28,8 @@ void Sequel::After(Ledger::Part& part, v1::Evidence::Severity severity) {
 }
 
 bool Sequel::after_work() const {
-  if (!text_before_.empty()) state_.set_after_work(ShowsWork(std::exchange(text_before_, {})));
+  const std::string text = std::exchange(text_before_, {});
+  if (!text.empty()) state_.set_after_work(ShowsWork(text));
   return state_.after_work();
 }
 

@@ -1,5 +1,7 @@
 #include "decoder/formats/pattern.h"
 
+#include <limits>
+
 #include "absl/strings/numbers.h"
 #include "base/text.h"
 
@@ -110,14 +112,13 @@ MemoKey Pattern::KeyOf(const Shaped& text) const {
 }
 
 bool Pattern::InAgain(const Shaped& text) const {
-  if (!text.has_key()) return In(text);
   thread_local ShapeMemo<bool, 1750> memo;
   return memo.Recall(KeyOf(text), [&] { return In(text); });
 }
 
 std::optional<Pattern::Match> Pattern::FindAgain(const Shaped& shaped) const {
   const std::string_view text = shaped;
-  if (text.empty() || !shaped.has_key()) return Find(text);
+  if (text.size() > std::numeric_limits<std::int16_t>::max()) return Find(text);
   thread_local ShapeMemo<Places, 875> memo;
   const int last = regex().NumberOfCapturingGroups();
   const Places& places = memo.Recall(KeyOf(shaped), [&] {

@@ -50,6 +50,7 @@ const PrefixMatch* PrefixPattern::AtStart(std::string_view text) const {
 
   thread_local ShapeMemo<PrefixMatch, 440> memo;
   thread_local PrefixMatch unremembered;
+  // Hashing all that is left of a long line, for each of its pieces, would take quadratic time.
   const bool remembered = text.size() <= limits::kPrefixBytes;
   const PrefixMatch& match = remembered
                                  ? memo.Recall(pattern_.KeyOf(text), [&] { return Run(text); })

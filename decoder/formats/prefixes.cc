@@ -315,12 +315,9 @@ Prefixes::Head Prefixes::HeadOf(std::string_view line) const {
 
 Pieces Prefixes::Split(const Shaped& line) const {
   thread_local ShapeMemo<Head, 875> memo;
-  const auto work_out = [&] { return HeadOf(line); };
-  const Head* head = line.has_key() && blind_to_digits_
-                         ? &memo.Recall(line.key().With(number_), work_out)
-                         : nullptr;
-  if (head == nullptr || head->places.depends_on_digits) return Split(line, work_out());
-  return Split(line, *head);
+  const MemoKey key = blind_to_digits_ ? line.key() : MemoKey::Exact(line);
+  const Head& head = memo.Recall(key.With(number_), [&] { return HeadOf(line); });
+  return head.places.depends_on_digits ? Split(line, HeadOf(line)) : Split(line, head);
 }
 
 Pieces Prefixes::Split(const Shaped& line, const Head& head) const {

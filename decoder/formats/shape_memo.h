@@ -37,7 +37,8 @@ struct MemoKey {
   bool operator==(const MemoKey&) const = default;
 };
 
-// The latest answers to a question that takes far longer than hashing the text does.
+// The latest answers to a question that takes far longer than hashing the text does. The table
+// stays smallest if kMost is just under 7/8 of a power of two.
 template <class Answer, std::size_t kMost>
 class ShapeMemo {
  public:
@@ -59,7 +60,10 @@ class ShapeMemo {
   [[gnu::noinline]] Answer& Keep(MemoKey key, WorkOut work_out) {
     const Answer answer = work_out();
     if (NoMemos::now()) return unkept_ = answer;
-    if (answers_.size() == kMost) answers_.clear();
+    if (answers_.size() == kMost) {
+      answers_.clear();
+      answers_.reserve(kMost);
+    }
     return answers_[key] = answer;
   }
 

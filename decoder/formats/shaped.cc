@@ -13,8 +13,9 @@ MemoKey MemoKey::Exact(std::string_view text) {
 }
 
 std::uint64_t Shaped::Hash(std::string_view text) {
-  std::array<char, kLongest> shape;
   const std::size_t size = text.size();
+  if (size > kLongest) return MemoKey::Exact(text).hash;
+  std::array<char, kLongest> shape;
   if (size < sizeof(Sixteen)) {
     for (std::size_t i = 0; i < size; ++i) shape[i] = IsDigit(text[i]) ? '0' : text[i];
     return XXH3_64bits(shape.data(), size);
@@ -39,13 +40,14 @@ std::uint32_t Shaped::NewBit() {
 void Shaped::Learn(std::uint32_t bit, bool (*test)(std::string_view)) const {
   thread_local ShapeMemo<Answers, 3500> memo;
   const auto remembered = [&]() -> Answers& {
-    return has_key() ? memo.Recall(key(), [&] { return answers_; }) : answers_;
+    return memo.Recall(key(), [&] { return answers_; });
   };
-  answers_ = remembered();
+  if (answers_.known == 0) answers_ = remembered();
   if ((answers_.known & bit) != 0) return;
-  // The test may ask about other texts.
-  answers_ = {answers_.known | bit, answers_.passed | (test(text_) ? bit : 0)};
-  remembered() = answers_;
+  const std::uint32_t passed = answers_.passed | (test(text_) ? bit : 0);
+  // Only now, since the test may have asked about other texts.
+  Answers& all = remembered();
+  answers_ = all = {all.known | answers_.known | bit, all.passed | passed};
 }
 
 }  // namespace firstfault

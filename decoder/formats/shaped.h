@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <string_view>
 
@@ -13,12 +14,12 @@ namespace firstfault {
 // learned about them. A line is hashed once, however many questions are asked about its parts.
 class Shaped {
  public:
-  // Nothing is remembered about a longer text.
+  // A longer text shares its key with no other.
   static constexpr std::size_t kLongest = 2 << 10;
 
   Shaped() = default;
-  Shaped(std::string_view text) : text_(text) {}
-  Shaped(const char* text) : text_(text) {}
+  template <std::convertible_to<std::string_view> Text>
+  Shaped(const Text& text) : text_(text) {}
 
   operator std::string_view() const { return text_; }
   const std::string_view& operator*() const { return text_; }
@@ -32,7 +33,6 @@ class Shaped {
   }
   Shaped Trimmed() const { return Part(Trim(text_)); }
 
-  bool has_key() const { return text_.size() <= kLongest; }
   MemoKey key() const {
     if (hash_ == 0) hash_ = Hash(text_);
     return {hash_, text_.size()};

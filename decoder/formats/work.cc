@@ -91,7 +91,7 @@ std::optional<std::uint64_t> StepOf(std::string_view text) {
   if (!kStep.InAgain(shaped)) return std::nullopt;
   std::string without_timings(text);
   if (kTiming.InAgain(shaped)) RE2::GlobalReplace(&without_timings, kTiming.regex(), "");
-  const auto match = kStep.FindAgain(std::string_view(without_timings));
+  const auto match = kStep.FindAgain(without_timings);
   return match ? match->Number("step") : std::nullopt;
 }
 

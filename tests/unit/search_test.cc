@@ -31,6 +31,7 @@ TEST(Search, FindsWhatTheStandardLibraryDoes) {
     const std::string part = RandomText("aabbc", 6, random);
     const std::size_t from = random() % (text.size() + 2);
     ASSERT_EQ(Find(text, part), text.find(part)) << part << " in " << text;
+    ASSERT_EQ(FindLast(text, part), text.rfind(part)) << part << " in " << text;
     ASSERT_EQ((FindAnyOf<'c', 0xC2>(text, from)), text.find_first_of("c\xC2", from)) << text;
     ASSERT_EQ(IsAscii(text), text.find('\xC2') == kNowhere) << text;
   }
@@ -131,7 +132,7 @@ TEST(Prefixes, ATimeThatNoLogHasYieldsToTheNext) {
 TEST(Pattern, RemembersByShapeOnlyIfItNamesNoDigit) {
   const auto blind = [](const char* source) {
     const Pattern pattern(source);
-    return pattern.HashOf("a 12") == pattern.HashOf("a 34");
+    return pattern.KeyOf("a 12") == pattern.KeyOf("a 34");
   };
   for (const char* source : {R"(\d{2,4} [a-z0-9]+)", R"(x{3}\.\w)"})
     EXPECT_TRUE(blind(source)) << source;

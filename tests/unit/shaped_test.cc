@@ -1,0 +1,105 @@
+// What is remembered about one line must hold for every line of its shape.
+
+#include "decoder/formats/shaped.h"
+
+#include <fmt/core.h>
+#include <fmt/ranges.h>
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "decoder/formats/work.h"
+#include "tests/support/decoding.h"
+
+namespace firstfault::testing {
+namespace {
+
+int times_tested = 0;
+
+bool HasColon(std::string_view text) {
+  ++times_tested;
+  return Contains(text, ":");
+}
+
+TEST(Shaped, IsTestedOnceForAllLinesOfItsShape) {
+  times_tested = 0;
+  for (const char* line : {"step 12: done", "step 98: done", "step 12: done"})
+    EXPECT_TRUE(Shaped(line).Passes<HasColon>());
+  EXPECT_EQ(times_tested, 1);
+
+  const NoMemos afresh;
+  EXPECT_TRUE(Shaped("step 12: done").Passes<HasColon>());
+  EXPECT_EQ(times_tested, 2);
+}
+
+TEST(Shaped, GivesEachPartItsOwnAnswers) {
+  for (const std::size_t padding : {std::size_t{0}, Shaped::kLongest}) {
+    const std::string text = "a:b c" + std::string(padding, ' ');
+    const Shaped line(text);
+    EXPECT_TRUE(line.Passes<HasColon>());
+    for (std::size_t start = 0; start < 5; ++start) {
+      for (std::size_t size = 0; size < 5; ++size) {
+        const std::string_view part = line->substr(start, size);
+        EXPECT_EQ(line.Part(part).Passes<HasColon>(), Contains(part, ":")) << part;
+      }
+    }
+  }
+}
+
+std::string Described(const Pieces& pieces) {
+  std::string text;
+  for (const Piece& piece : pieces.all) {
+    const Origin& it = piece.origin;
+    const auto number = [](auto value) { return value ? std::to_string(*value) : "-"; };
+    text += fmt::format("{} {} {} {} {} {} {} {} <{}>\n", it.labels, number(it.rank),
+                        number(it.local_rank), number(it.speaker), it.host, it.labelled_by_logger,
+                        it.zoned_time, it.local_time, *piece.text);
+  }
+  return text;
+}
+
+TEST(Prefixes, ARememberedSplitIsTheLinesOwnWhateverTheDigits) {
+  constexpr std::array kPrefixes = {"2025-03-04T10:00:01.123Z ",
+                                    "[2025-06-23 14:27:35 TP0] ",
+                                    "01:13:14 ",
+                                    "[1,3]<stderr>:",
+                                    "[3] ",
+                                    "[rank3]: ",
+                                    "[rank4294967295]: ",
+                                    "[rank2]:",
+                                    "[default2]:",
+                                    "[trainer|11|3]:",
+                                    "(VllmWorker TP0 pid=41) ",
+                                    "(Name pid=41, ip=192.0.2.11) ",
+                                    " 7: ",
+                                    "192.0.2.10: ",
+                                    "node02:11: ",
+                                    "job7/3> ",
+                                    "\r"};
+  const auto with_template = Grammar::Create({.line_prefixes = {"job7/${rank}> "}});
+  ASSERT_TRUE(with_template.ok());
+  std::mt19937 random(1);
+  for (int round = 0; round < 1000; ++round) {
+    const Prefixes& prefixes = (round % 4 == 0 ? *with_template : DefaultGrammar())->prefixes;
+    std::string line;
+    for (std::size_t left = 1 + random() % 3; left > 0; --left)
+      line += kPrefixes[random() % kPrefixes.size()];
+    line += "step 5";
+    for (int variant = 0; variant < 6; ++variant) {
+      const std::string remembered = Described(prefixes.Split(line));
+      const NoMemos afresh;
+      ASSERT_EQ(remembered, Described(prefixes.Split(line))) << line;
+      for (char& c : line) {
+        if (IsDigit(c) && random() % 4 == 0) c = static_cast<char>('0' + random() % 10);
+      }
+    }
+  }
+}
+
+TEST(Activity, ARequestIsLookedAtEvenIfColourHidesItsQuote) {
+  EXPECT_TRUE(MayShowActivity("\"GET /v1 HTTP/1.1\" \x1b[32m200 OK\x1b[0m"));
+  EXPECT_FALSE(MayShowActivity("\"GET /v1 HTTP/1.1\" \x1b[32m204 OK\x1b[0m"));
+}
+
+}  // namespace
+}  // namespace firstfault::testing
