@@ -43,7 +43,7 @@ class WordTable {
     view_ = {starts.get(), static_cast<std::uint64_t>(64 - std::countr_zero(slots))};
     for (const std::string_view literal : literals) {
       for (std::size_t skipped = 0; skipped < kWord; ++skipped)
-        starts[view_.SlotOf(&literal[skipped])] |= 0x80 >> skipped;
+        starts.get()[view_.SlotOf(&literal[skipped])] |= 0x80 >> skipped;
     }
     owner_ = starts;
   }

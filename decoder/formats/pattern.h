@@ -70,7 +70,7 @@ class Pattern {
   // As In and Find, for lines that thousands of ranks print with only their numbers changed. Each
   // thread remembers its latest answers.
   bool InAgain(const Shaped& text) const;
-  std::optional<Match> FindAgain(const Shaped& text) const;
+  std::optional<Match> FindAgain(const Shaped& shaped) const;
   // The same for two texts only if this pattern treats them alike.
   MemoKey KeyOf(const Shaped& text) const;
   // It cannot tell one digit from another.
