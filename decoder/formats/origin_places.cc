@@ -16,13 +16,16 @@ void OriginPlaces::Note(const PrefixMatch& match, Layer layer, std::string_view 
     if (group.size > 0) into = group.After(start);
   };
   // One that is too large is left out.
+  constexpr std::uint32_t kLongest = std::numeric_limits<std::uint32_t>::digits10 + 1;
   const auto note_number = [&](Group group, Group& into) {
     if (group.size == 0) return false;
-    if (group.size > std::numeric_limits<std::uint32_t>::digits10) {
+    if (group.size >= kLongest) {
       depends_on_digits = true;
       const std::string_view digits = group.After(start).In(line);
       std::uint32_t value = 0;
       if (std::from_chars(digits.begin(), digits.end(), value).ec != std::errc()) return false;
+      // The rest are zeros, which Read would go through for each of the line's pieces.
+      group = {group.start + group.size - kLongest, kLongest};
     }
     into = group.After(start);
     return true;

@@ -122,7 +122,8 @@ bool IsBehindBar(std::string_view text) { return WithoutLead(text, "").size() !=
 
 // Source lines are indented, but so is all of a traceback that someone pasted.
 bool IsPastedException(std::string_view text) {
-  return Contains(text, "Error: ") && IsExceptionLine(Trim(text));
+  text = Trim(text);
+  return Contains(text, "Error: ") && IsExceptionLine(text);
 }
 
 }  // namespace

@@ -89,5 +89,15 @@ TEST(Meanings, EachExampleGetsItsRow) {
   }
 }
 
+TEST(Traceback, ASourceLineThatOnlyNamesAnErrorDoesNotEndIt) {
+  const auto parts = Snapshots(
+      "Traceback (most recent call last):\n  File \"train.py\", line 3, in <module>\n"
+      "    ValueError: \nKeyError: 3\n",
+      {});
+  ASSERT_EQ(parts.size(), 1);
+  ASSERT_EQ(parts[0].evidence_size(), 1);
+  EXPECT_EQ(parts[0].evidence(0).text(), "KeyError: 3");
+}
+
 }  // namespace
 }  // namespace firstfault::testing

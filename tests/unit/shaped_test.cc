@@ -96,6 +96,19 @@ TEST(Prefixes, ARememberedSplitIsTheLinesOwnWhateverTheDigits) {
   }
 }
 
+TEST(Prefixes, ANumberCountsOnlyIfItFits) {
+  const auto speaker = [](std::string_view line) {
+    return DefaultGrammar()->prefixes.Split(line).all[0].origin.speaker;
+  };
+  EXPECT_EQ(speaker("[rank004294967295]: x"), 4294967295);
+  EXPECT_EQ(speaker("[rank004294967296]: x"), std::nullopt);
+  EXPECT_EQ(speaker("[rank000000000007]: x"), 7);
+}
+
+TEST(Prefixes, AClockMayCountHoursPastADay) {
+  EXPECT_EQ(*DefaultGrammar()->prefixes.Split("31:13:14 step 5").all[0].text, "step 5");
+}
+
 TEST(Activity, ARequestIsLookedAtEvenIfColourHidesItsQuote) {
   EXPECT_TRUE(MayShowActivity("\"GET /v1 HTTP/1.1\" \x1b[32m200 OK\x1b[0m"));
   EXPECT_FALSE(MayShowActivity("\"GET /v1 HTTP/1.1\" \x1b[32m204 OK\x1b[0m"));
