@@ -23,8 +23,11 @@ std::size_t Grammar::FindEvidence(std::string_view text, std::size_t from) const
 }
 
 const Prefilter& Grammar::watchful() const {
-  std::call_once(watchful_once,
-                 [&] { watchful_filter = prefilter.WithWords(ActivityFilter().literals()); });
+  std::call_once(watchful_once, [&] {
+    std::vector<Literal> literals = prefilter.literals();
+    std::ranges::copy(ActivityFilter().literals(), std::back_inserter(literals));
+    watchful_filter.emplace(std::move(literals));
+  });
   return *watchful_filter;
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <bit>
 #include <cstdint>
 #include <cstring>
 #include <string_view>
@@ -23,16 +22,15 @@ class PassedTags {
 
  private:
   static constexpr std::string_view kStart = "\n[rank";
-  static constexpr auto kStartWord =
-      std::bit_cast<std::uint64_t>(std::array{'\0', '\0', '\n', '[', 'r', 'a', 'n', 'k'});
   static constexpr int kSlotBits = 9;
 
   // "3]:20" from "\n[rank3]:2025", or 0 if that does not fit in a word.
   static std::uint64_t KeyAt(std::string_view text, std::size_t at) {
     std::uint64_t word = 0;
-    if (at == 0 || at - 1 + kStart.size() + sizeof word > text.size()) return 0;
-    std::memcpy(&word, &text[at - 1], sizeof word);
-    if (word << 16 != kStartWord) return 0;
+    if (at == 0 || at - 1 + kStart.size() + sizeof word > text.size() ||
+        std::memcmp(&text[at - 1], kStart.data(), kStart.size()) != 0) {
+      return 0;
+    }
     std::memcpy(&word, &text[at - 1 + kStart.size()], sizeof word);
     // The closing bracket is the first byte with this bit, which digits lack.
     const std::uint64_t brackets = word & 0x40'4040'4040U;

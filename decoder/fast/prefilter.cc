@@ -284,13 +284,6 @@ Prefilter::Prefilter(std::vector<Literal> literals, std::span<const std::string_
   }
 }
 
-Prefilter Prefilter::WithWords(std::vector<Literal> more) const {
-  more.insert(more.begin(), literals_.begin(), literals_.end());
-  Prefilter both(std::move(more));
-  both.words_ = words_;
-  return both;
-}
-
 Prefilter::Hit Prefilter::FindByBytes(std::string_view text, std::size_t from,
                                       PassesRank passes) const {
   Hit hit{from, 0, nullptr};

@@ -52,8 +52,6 @@ class Prefilter {
   // An empty literal is in every line. With `anchors`, literals that overlap may be found out of
   // order.
   explicit Prefilter(std::vector<Literal> literals, std::span<const std::string_view> anchors = {});
-  // A filter for these too, which must ignore case. It has no anchors, and shares the WordTable.
-  Prefilter WithWords(std::vector<Literal> more) const;
 
   // Whether to pass over a literal that only names a rank, at this position. Some logs have one on
   // every line, and the search would be slow if it started again for each.

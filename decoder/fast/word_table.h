@@ -4,14 +4,14 @@
 #include <bit>
 #include <cstdint>
 #include <cstring>
-#include <memory>
 #include <span>
 #include <string_view>
+#include <vector>
 
 namespace firstfault {
 
 // Finds long literals by their words of eight bytes: wherever one lies, it covers a whole word of
-// the text. Copies share one table.
+// the text.
 class WordTable {
  public:
   static constexpr std::size_t kWord = 8;
@@ -30,29 +30,25 @@ class WordTable {
     }
 
     const std::uint8_t* starts;
-    std::uint64_t shift;
+    int shift;
   };
 
   // Text reads the table at random, so one that is larger than it need be crowds the caches.
   explicit WordTable(std::span<const std::string_view> literals = {}) {
     constexpr std::size_t kSlotsPerLiteral = 1024;
     constexpr std::size_t kMostSlots = 128 << 10;
-    const std::size_t slots =
-        std::bit_ceil(std::clamp<std::size_t>(literals.size() * kSlotsPerLiteral, 2, kMostSlots));
-    const auto starts = std::make_shared<std::uint8_t[]>(slots);
-    view_ = {starts.get(), static_cast<std::uint64_t>(64 - std::countr_zero(slots))};
+    starts_.resize(
+        std::bit_ceil(std::clamp<std::size_t>(literals.size() * kSlotsPerLiteral, 2, kMostSlots)));
     for (const std::string_view literal : literals) {
       for (std::size_t skipped = 0; skipped < kWord; ++skipped)
-        starts.get()[view_.SlotOf(&literal[skipped])] |= 0x80 >> skipped;
+        starts_[view().SlotOf(&literal[skipped])] |= 0x80 >> skipped;
     }
-    owner_ = starts;
   }
 
-  View view() const { return view_; }
+  View view() const { return {starts_.data(), 64 - std::countr_zero(starts_.size())}; }
 
  private:
-  View view_;
-  std::shared_ptr<const std::uint8_t[]> owner_;
+  std::vector<std::uint8_t> starts_;
 };
 
 }  // namespace firstfault

@@ -8,9 +8,6 @@ namespace firstfault {
 
 namespace {
 
-constexpr std::string_view kBom = "\xEF\xBB\xBF";
-constexpr std::string_view kRayRepeatsEnd = "x across cluster]";
-
 // Of the escape sequence that starts `text`: a control sequence, a command to the terminal or a
 // choice of character set. A lone escape has one byte.
 std::size_t EscapeBytes(std::string_view text) {
@@ -54,14 +51,16 @@ bool MayHaveBar(std::string_view text) {
   return false;
 }
 
-bool IsClean(std::string_view line) {
-  return FindAnyOf<'\x1b', 0, 0xC2>(line) == kNowhere && !line.starts_with(kBom) &&
-         !Contains(line, kRayRepeatsEnd);
-}
-
 std::string_view WithoutReturns(std::string_view line) {
   while (line.ends_with('\r')) line.remove_suffix(1);
   return line;
+}
+
+// Cleaning leaves it where it is, and takes at most its carriage returns.
+bool IsClean(std::string_view line) {
+  std::string room;
+  const std::string_view clean = CleanLine(line, room);
+  return clean.data() == line.data() && clean.size() == WithoutReturns(line).size();
 }
 
 }  // namespace
@@ -76,13 +75,15 @@ void Clean(Shaped& line, std::string& room) {
 
 std::string_view CleanLine(std::string_view line, std::string& room) {
   static const Pattern kRayRepeats(R"( \[repeated \d+x across cluster\])");
+  constexpr std::string_view kBom = "\xEF\xBB\xBF";
+
   if (line.starts_with(kBom)) line.remove_prefix(kBom.size());
   if (FindAnyOf<'\x1b', 0, 0xC2>(line) != kNowhere) {
     CopyVisible(line, room);
     line = room;
   }
   line = WithoutReturns(line);
-  if (Contains(line, kRayRepeatsEnd)) {
+  if (Contains(line, "x across cluster]")) {
     if (const auto note = kRayRepeats.Find(line)) return {line.data(), note->whole().data()};
   }
   return line;

@@ -39,8 +39,6 @@ std::optional<ContainerRecord> OpenDocker(std::string_view line) {
 }  // namespace
 
 std::optional<ContainerRecord> OpenEnvelope(std::string_view line) {
-  if (line.empty() || (line[0] != '{' && line[0] != '\xEF' && !IsDigit(line[0])))
-    return std::nullopt;
   if (line.starts_with("\xEF\xBB\xBF")) line.remove_prefix(3);
   if (line.ends_with('\r')) line.remove_suffix(1);
   if (line.starts_with(R"({"log":)")) return OpenDocker(line);

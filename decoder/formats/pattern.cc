@@ -1,7 +1,5 @@
 #include "decoder/formats/pattern.h"
 
-#include <limits>
-
 #include "absl/strings/numbers.h"
 #include "base/text.h"
 
@@ -37,16 +35,6 @@ bool IsBlindToDigits(std::string_view source) {
   }
   return true;
 }
-
-// Where a pattern's groups lay in a text of some shape.
-struct Places {
-  struct Group {
-    // Place::kAbsent, narrowed.
-    std::int16_t start = -1;
-    std::int16_t size = 0;
-  };
-  std::array<Group, Pattern::kMaxGroups + 1> groups;
-};
 
 }  // namespace
 
@@ -94,16 +82,22 @@ bool Pattern::Starts(std::string_view text) const {
   return regex().Match(text, 0, text.size(), RE2::ANCHOR_START, nullptr, 0);
 }
 
-std::optional<Pattern::Match> Pattern::Run(std::string_view text, RE2::Anchor anchor) const {
+Pattern::Places Pattern::Locate(std::string_view text, RE2::Anchor anchor) const {
   std::array<re2::StringPiece, kMaxGroups + 1> groups;
   const int last = regex().NumberOfCapturingGroups();
-  if (!regex().Match(text, 0, text.size(), anchor, groups.data(), last + 1)) return std::nullopt;
-  return std::optional<Match>(std::in_place, compiled().names, text.data(), last, [&](int i) {
-    const bool absent = i > 0 && groups[i].data() == nullptr;
-    return Place{
-        absent ? Place::kAbsent : static_cast<std::uint32_t>(groups[i].data() - text.data()),
-        static_cast<std::uint32_t>(groups[i].size())};
-  });
+  Places places;
+  if (!regex().Match(text, 0, text.size(), anchor, groups.data(), last + 1)) return places;
+  for (int i = 0; i <= last; ++i) {
+    if (i > 0 && groups[i].data() == nullptr) continue;
+    places[i] = {static_cast<std::uint32_t>(groups[i].data() - text.data()),
+                 static_cast<std::uint32_t>(groups[i].size())};
+  }
+  return places;
+}
+
+std::optional<Pattern::Match> Pattern::MatchIn(std::string_view text, const Places& places) const {
+  if (places[0].start == Place::kAbsent) return std::nullopt;
+  return std::optional<Match>(std::in_place, compiled().names, text.data(), places);
 }
 
 MemoKey Pattern::KeyOf(const Shaped& text) const {
@@ -116,25 +110,9 @@ bool Pattern::InAgain(const Shaped& text) const {
   return memo.Recall(KeyOf(text), [&] { return In(text); });
 }
 
-std::optional<Pattern::Match> Pattern::FindAgain(const Shaped& shaped) const {
-  const std::string_view text = shaped;
-  if (text.size() > std::numeric_limits<std::int16_t>::max()) return Find(text);
+std::optional<Pattern::Match> Pattern::FindAgain(const Shaped& text) const {
   thread_local ShapeMemo<Places, 875> memo;
-  const int last = regex().NumberOfCapturingGroups();
-  const Places& places = memo.Recall(KeyOf(shaped), [&] {
-    const std::optional<Match> match = Find(text);
-    Places found;
-    for (int i = 0; match && i <= last; ++i) {
-      found.groups[i] = {static_cast<std::int16_t>(match->groups_[i].start),
-                         static_cast<std::int16_t>(match->groups_[i].size)};
-    }
-    return found;
-  });
-  if (places.groups[0].start < 0) return std::nullopt;
-  return std::optional<Match>(std::in_place, compiled().names, text.data(), last, [&](int i) {
-    return Place{static_cast<std::uint32_t>(places.groups[i].start),
-                 static_cast<std::uint32_t>(places.groups[i].size)};
-  });
+  return MatchIn(text, memo.Recall(KeyOf(text), [&] { return Locate(text, RE2::UNANCHORED); }));
 }
 
 }  // namespace firstfault

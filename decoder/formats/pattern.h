@@ -31,18 +31,16 @@ class Pattern {
   // Where a group lay in the text.
   struct Place {
     static constexpr std::uint32_t kAbsent = ~0U;
-    std::uint32_t start;
-    std::uint32_t size;
+    std::uint32_t start = kAbsent;
+    std::uint32_t size = 0;
   };
+  // The first is the whole match's, and absent if there was none.
+  using Places = std::array<Place, kMaxGroups + 1>;
 
   class Match {
    public:
-    // `place_of` gives each group's Place, up to the last one's.
-    template <class PlaceOf>
-    Match(std::span<const Name> names, const char* text, int last, PlaceOf place_of)
-        : names_(names), text_(text) {
-      for (int i = 0; i <= last; ++i) groups_[i] = place_of(i);
-    }
+    Match(std::span<const Name> names, const char* text, const Places& groups)
+        : names_(names), text_(text), groups_(groups) {}
 
     std::string_view whole() const { return {text_ + groups_[0].start, groups_[0].size}; }
     // Of the first group of that name that took part, if any did.
@@ -51,10 +49,9 @@ class Pattern {
     std::optional<std::int64_t> Signed(std::string_view name) const;
 
    private:
-    friend class Pattern;
     std::span<const Name> names_;
     const char* text_;
-    std::array<Place, kMaxGroups + 1> groups_;
+    Places groups_;
   };
 
   explicit Pattern(std::string_view pattern);
@@ -70,7 +67,7 @@ class Pattern {
   // As In and Find, for lines that thousands of ranks print with only their numbers changed. Each
   // thread remembers its latest answers.
   bool InAgain(const Shaped& text) const;
-  std::optional<Match> FindAgain(const Shaped& shaped) const;
+  std::optional<Match> FindAgain(const Shaped& text) const;
   // The same for two texts only if this pattern treats them alike.
   MemoKey KeyOf(const Shaped& text) const;
   // It cannot tell one digit from another.
@@ -92,7 +89,11 @@ class Pattern {
     return *compiled_;
   }
   void Compile() const;
-  std::optional<Match> Run(std::string_view text, RE2::Anchor anchor) const;
+  Places Locate(std::string_view text, RE2::Anchor anchor) const;
+  std::optional<Match> MatchIn(std::string_view text, const Places& places) const;
+  std::optional<Match> Run(std::string_view text, RE2::Anchor anchor) const {
+    return MatchIn(text, Locate(text, anchor));
+  }
 
   std::unique_ptr<Compiled> compiled_ = std::make_unique<Compiled>();
 };

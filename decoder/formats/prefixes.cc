@@ -256,13 +256,6 @@ void Prefixes::Strip(std::string_view line, std::string_view& text, OriginPlaces
     ++i;
 }
 
-std::size_t Prefixes::SizeIn(std::string_view line) const {
-  OriginPlaces places;
-  std::string_view text = line;
-  Strip(line, text, places, false);
-  return line.size() - text.size();
-}
-
 bool Prefixes::LandsAt(std::string_view text, const Origin& origin) const {
   // Spares RE2 the brackets of coordinates and templates.
   const std::size_t close = text.substr(0, 64).find(']');
@@ -350,12 +343,13 @@ Pieces Prefixes::SplitAtStops(std::string_view line, const Head& head) const {
       rest.remove_prefix(1);
       continue;
     }
-    const Origin origin = next.Read(line);
+    const Piece piece(next, line, line.substr(0, 0));
+    const Origin& origin = piece.origin;
     const bool same_writer = origin.labels == current.origin.labels && !origin.speaker;
     if (landed && same_writer && !rest.empty() && !StartsAfresh(current.text, rest)) continue;
     current.interrupted = landed && !origin.speaker;
     if (current.text->empty() && !current.origin.speaker) pieces.pop_back();
-    pieces.emplace_back(next, line, line.substr(0, 0));
+    pieces.push_back(piece);
     places = next;
   }
   return result;

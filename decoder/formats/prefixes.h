@@ -63,7 +63,7 @@ class Prefixes {
   static absl::StatusOr<Prefixes> Create(const std::vector<std::string>& templates);
 
   // How many bytes the stacked prefixes at the line's start take up.
-  std::size_t SizeIn(std::string_view line) const;
+  std::size_t SizeIn(std::string_view line) const { return HeadOf(line).size; }
 
   // Splits a clean line at carriage returns and at prefixes that landed inside it.
   Pieces Split(const Shaped& line) const;

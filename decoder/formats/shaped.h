@@ -17,7 +17,6 @@ class Shaped {
   // A longer text shares its key with no other.
   static constexpr std::size_t kLongest = 2 << 10;
 
-  Shaped() = default;
   template <std::convertible_to<std::string_view> Text>
   Shaped(const Text& text) : text_(text) {}
 

@@ -22,7 +22,7 @@ bool IsStart(std::string_view line) {
       R"(wandb: Tracking run|GPU available: |Setting ds_accelerator|(?i:initializing (?:torch )?distributed)|)"
       R"(\b(?:Start(?:ing)?|STARTING|Running|RUNNING|Launching|Resuming|Restarting|start(?:ing)?|resuming|restarting):? (?:a |the |new |next )?)"
       R"((?i:train|run\b|job\b|experiment|trial|benchmark|from|fold|seed|config))");
-  return HasActivityWord(line) && kStart.In(line);
+  return kStart.In(line);
 }
 
 bool IsStep(std::string_view line) {
@@ -30,7 +30,7 @@ bool IsStep(std::string_view line) {
       R"((?i:(?:\b|_)(?:step|iter|iteration|epoch|batch)s?['"]?[ :=#\[(]+\d|accuracy['"]?[ :=]+\d)|)"
       R"((?i:loss)\w*['"]?[ :=]+-?\d|(?i:throughput)\W+\d|)"
       R"(\d ?(?:it/s|s/it|tokens/s)|(?:Decode|Prefill) batch)");
-  return HasActivityWord(line) && kStep.In(line);
+  return kStep.In(line);
 }
 
 bool HasOk(std::string_view line) { return Contains(line, " OK"); }
@@ -67,6 +67,7 @@ bool MayShowActivity(const Shaped& line) {
 }
 
 Activity ActivityOf(const Shaped& text) {
+  if (!MayShowActivity(text)) return Activity::kNone;
   if (text.Passes<IsStart>()) return Activity::kStart;
   return IsWork(text) ? Activity::kWork : Activity::kNone;
 }

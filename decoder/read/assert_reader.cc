@@ -161,8 +161,7 @@ void AssertReader::ReadDeviceLines(const Origin& origin, std::string_view& text)
 
 void AssertReader::Record(const Origin& labelled, ParsedAsserts& parsed, bool cut_short) {
   // PyTorch's "[rankN]: " is never on a device's line, so it was left by some process's Python.
-  Origin origin = labelled;
-  origin.speaker.reset();
+  const Origin origin = labelled.WithSpeaker({});
   for (AssertRecord& record : parsed.records) {
     if (cut_short && &record == &parsed.records.back()) record.finding.clear_message();
     PlainAssert plain{nullptr, record.coordinates, std::string(record.message)};
@@ -231,10 +230,9 @@ std::string AssertReader::WithWrappedStart(const Piece& piece) const {
 }
 
 bool AssertReader::Read(const Piece& piece) {
-  const int events_before = events_;
   std::string_view text = piece.text;
   ReadDeviceLines(piece.origin, text);
-  if (events_ != events_before) {
+  if (events_ > 0) {
     // What follows a damaged record is its remains, unless it is a whole line of another dialect.
     ParsedAsserts rest = reading_.grammar.dialects.Parse(text);
     Record(piece.origin, rest, piece.interrupted);

@@ -16,12 +16,12 @@ struct PlainAssert {
   std::optional<Ledger::When> printed;
 };
 
-// Reads the assert lines in one line of a log: whole, split over lines, or the device library's.
+// Reads the assert lines in one piece: whole, split over lines, or the device library's.
 class AssertReader {
  public:
   explicit AssertReader(Reading& reading) : reading_(reading) {}
 
-  // Returns whether the piece held an assert, whole or not.
+  // Call it once. Returns whether the piece held an assert, whole or not.
   bool Read(const Piece& piece);
   std::optional<PlainAssert> plain() const { return events_ == 1 ? plain_ : std::nullopt; }
 
