@@ -1,6 +1,7 @@
 #include "decoder/decoder.h"
 
 #include "base/text.h"
+#include "decoder/formats/work.h"
 #include "decoder/limits.h"
 #include "decoder/upgrade.h"
 #include "model/values.h"
@@ -10,7 +11,6 @@ namespace {
 
 // A record's literal comes at most this far after the record's start.
 constexpr std::size_t kLongestHead = 20 << 10;
-constexpr std::size_t kLookAhead = 2 << 10;
 
 }  // namespace
 
@@ -137,7 +137,7 @@ void Decoder::CutLongLine() {
   const std::string piece = long_line_prefix_ + unfinished_.substr(0, cut) + '\n';
   if (long_line_prefix_.empty()) {
     long_line_prefix_ =
-        line.substr(0, grammar_->prefixes.SizeIn(line.substr(0, limits::kPrefixBytes)));
+        line.substr(0, grammar_->prefixes.HeadOf(line.substr(0, limits::kPrefixBytes)).size);
   }
   const std::uint64_t end = offset_ + cut;
   Scan(piece);
@@ -200,8 +200,7 @@ void Decoder::ScanPlainly(std::string_view text) {
     const std::string_view line = text.substr(0, text.find('\n') + 1);
     ++cursor_.line;
     const bool wanted = interpreter_.attentive() || interpreter_.filter().InPlainly(line);
-    if (!wanted || !Interpret(line, offset_, grammar_->MayHoldEvidence(line)))
-      history_.Append(line);
+    if (!wanted || !Interpret(line, offset_, false)) history_.Append(line);
     offset_ += line.size();
     text.remove_prefix(line.size());
   }
@@ -238,6 +237,17 @@ std::size_t Decoder::CountRepeats(std::string_view text, std::size_t at) {
   return at;
 }
 
+// Reads the lines at `at` for as long as each matters. Returns where they end.
+std::size_t Decoder::ReadEachLine(std::string_view text, std::size_t at) {
+  do {
+    const std::string_view line = text.substr(at, text.find('\n', at) + 1 - at);
+    ++cursor_.line;
+    if (!Interpret(line, offset_ + at, false)) history_.Append(line);
+    at += line.size();
+  } while (at < text.size() && interpreter_.attentive());
+  return at;
+}
+
 // `text` is whole lines.
 void Decoder::Scan(std::string_view text) {
   if (path_ == Path::kPlain) return ScanPlainly(text);
@@ -248,28 +258,30 @@ void Decoder::Scan(std::string_view text) {
   // A progress bar's line has many tags, so its start is looked for only once.
   std::size_t last_tag = 0;
   std::size_t last_tags_line = 0;
-  const auto names_no_new_rank = [&](std::size_t tag) {
-    const std::size_t from = std::exchange(last_tag, tag);
-    const std::size_t start = LineStart(text, std::max(from, quiet), tag);
-    if (start > from) last_tags_line = start;
-    return templates_.RankSeenBefore(text, last_tags_line, tag);
-  };
-  // In a record every line is read, and one search serves the many that have no literal.
-  std::size_t unmarked_until = 0;
-  const auto is_marked = [&](std::size_t start, std::size_t end, bool look_ahead) {
-    if (unmarked_until <= start) {
-      const std::size_t reach = look_ahead ? std::min(end + kLookAhead, text.size()) : end;
-      unmarked_until = grammar_->FindEvidence(text.substr(0, LineStart(text, end, reach)), start);
+  std::size_t idle_until = 0;
+  const auto says_nothing = [&](Literal::Kind kind, std::size_t position) {
+    if (kind == Literal::kActivity) {
+      if (position < idle_until) return true;
+      const std::size_t start = LineStart(text, quiet, position);
+      const std::size_t end = text.find('\n', position);
+      if (!IsIdle(text.substr(start, end - start))) return false;
+      idle_until = end;
+      return true;
     }
-    return unmarked_until < end;
+    const std::size_t from = std::exchange(last_tag, position);
+    const std::size_t start = LineStart(text, std::max(from, quiet), position);
+    if (start > from) last_tags_line = start;
+    return templates_.RankSeenBefore(text, last_tags_line, position);
   };
   while (at < text.size()) {
-    const bool attentive = interpreter_.attentive();
-    if (last_template_ != nullptr && !attentive && quiet == at) quiet = at = CountRepeats(text, at);
+    if (interpreter_.attentive()) {
+      quiet = at = ReadEachLine(text, at);
+      continue;
+    }
+    if (last_template_ != nullptr && quiet == at) quiet = at = CountRepeats(text, at);
 
-    Prefilter::Hit hit{at, 0, nullptr};
-    if (!attentive)
-      hit = interpreter_.filter().Find(text, at, names_no_new_rank, templates_.passed_tags());
+    const Prefilter::Hit hit =
+        interpreter_.filter().Find(text, at, says_nothing, templates_.passed_tags());
     cursor_.line += hit.newlines;
     if (hit.position == text.size()) break;
     const std::size_t start = LineStart(text, quiet, hit.position);
@@ -279,14 +291,11 @@ void Decoder::Scan(std::string_view text) {
     history_.Append(passed);
     ++cursor_.line;
     quiet = at = end;
-    // The words that show a job at work ignore case.
-    const bool marked =
-        hit.literal != nullptr && !hit.literal->only_names_rank && !hit.literal->ignore_case;
     TemplateMatch run;
-    LineTemplate* form = attentive ? nullptr : templates_.Find(line, run);
+    LineTemplate* form = templates_.Find(line, run);
     if (form != nullptr && Repeat(*form, run, start)) {
       if (std::exchange(last_template_, form) == form) form->NoteSpacer(passed);
-    } else if (!Interpret(line, offset_ + start, marked || is_marked(start, end, attentive))) {
+    } else if (!Interpret(line, offset_ + start, hit.literal->kind == Literal::kEvidence)) {
       history_.Append(line);
     }
   }

@@ -93,6 +93,7 @@ class Decoder {
   void CutLongLine();
   void Scan(std::string_view text);
   void ScanPlainly(std::string_view text);
+  std::size_t ReadEachLine(std::string_view text, std::size_t at);
   std::size_t CountRepeats(std::string_view text, std::size_t at);
   bool Repeat(const LineTemplate& form, const TemplateMatch& run, std::size_t start);
   // `line` ends with its newline. Returns whether it was an assert line.

@@ -18,8 +18,9 @@ constexpr std::string_view kAnchors[] = {"rror", "RROR", "sert", "ille", "ut P",
 
 }  // namespace
 
-std::size_t Grammar::FindEvidence(std::string_view text, std::size_t from) const {
-  return prefilter.Find(text, from, [](std::size_t) { return true; }).position;
+bool Grammar::MayHoldEvidence(std::string_view text) const {
+  return prefilter.Find(text, 0, [](Literal::Kind, std::size_t) { return true; }).literal !=
+         nullptr;
 }
 
 const Prefilter& Grammar::watchful() const {
@@ -37,7 +38,7 @@ absl::StatusOr<std::shared_ptr<const Grammar>> Grammar::Create(const GrammarOpti
   absl::StatusOr<Prefixes> prefixes = Prefixes::Create(options.line_prefixes);
   if (!prefixes.ok()) return prefixes.status();
 
-  std::vector<Literal> literals = {{.text = std::string(kRankTag), .only_names_rank = true},
+  std::vector<Literal> literals = {{.text = std::string(kRankTag), .kind = Literal::kRank},
                                    // With no-break spaces, from a web page.
                                    {"Assertion\xC2\xA0`"},
                                    {"device-side\xC2\xA0"

@@ -30,9 +30,7 @@ struct Grammar {
   static absl::StatusOr<std::shared_ptr<const Grammar>> Create(const GrammarOptions& options);
 
   // Whether `text` has a literal that marks more than a rank.
-  bool MayHoldEvidence(std::string_view text) const { return FindEvidence(text, 0) < text.size(); }
-  // Where the first such literal is, or text.size().
-  std::size_t FindEvidence(std::string_view text, std::size_t from) const;
+  bool MayHoldEvidence(std::string_view text) const;
 
   // The prefilter, and the words that show a job at work.
   const Prefilter& watchful() const;

@@ -98,6 +98,11 @@ class RowIndex {
   std::vector<Pattern> patterns_;
 };
 
+const RowIndex& Index() {
+  static const RowIndex index;
+  return index;
+}
+
 // Tracebacks, compilers and diffs quote the very strings that we look for.
 bool IsSourceCode(std::string_view text) {
   static const Pattern kCode(
@@ -163,8 +168,10 @@ Classified FromExit(const v1::WorkerExit& exit, std::string_view text) {
   return line;
 }
 
+bool MayHaveRow(std::string_view text) { return !IsEmpty(Index().RowsFor(Trim(text))); }
+
 std::optional<Classified> Classify(const Shaped& text, bool ends_traceback) {
-  static const RowIndex index;
+  const RowIndex& index = Index();
   for (RowSet rows = index.RowsFor(text); !IsEmpty(rows);) {
     const std::size_t i = TakeFirst(rows);
     const auto match = index.pattern(i).FindAgain(text);

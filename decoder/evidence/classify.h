@@ -11,6 +11,8 @@ namespace firstfault {
 
 // Takes a line with no prefixes. One that ends a traceback is an exception at the least.
 std::optional<Classified> Classify(const Shaped& text, bool ends_traceback = false);
+// False if no row matches any text of this shape, once it is trimmed.
+bool MayHaveRow(std::string_view text);
 
 // For evidence that a reader puts together from several lines.
 Classified FromRow(std::string_view name, std::string_view text);

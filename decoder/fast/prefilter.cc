@@ -6,6 +6,7 @@
 #include <bit>
 #include <utility>
 
+#include "base/text.h"
 #include "decoder/fast/instruction_set.h"
 
 // Highway compiles this file once for each instruction set.
@@ -87,6 +88,7 @@ HWY_NOINLINE void Sift(const Prefilter& filter, const char* text, std::size_t si
   const WordTable::View words = filter.words();
   auto newlines = hn::Zero(d);
   const std::size_t blocks = (size + kBlock - 1) / kBlock;
+#pragma GCC unroll 2
   for (std::size_t i = 0; i < blocks; ++i) {
     const char* block = text + i * kBlock;
     // A mapped file comes from memory, and the processor's own prefetching stops at each page.
@@ -101,12 +103,13 @@ HWY_NOINLINE void Sift(const Prefilter& filter, const char* text, std::size_t si
       hn::StoreMaskBits(d, hn::Eq(buckets, hn::Zero(d)),
                         reinterpret_cast<std::uint8_t*>(&suspects.cleared[i]) + lane / 8);
     }
-    // The word that ends eight places covers a long literal that starts at any of them. Merging
-    // these stores would take more instructions than making them.
-    auto* long_starts = reinterpret_cast<volatile std::uint8_t*>(&suspects.long_starts[i]);
+    // The word that ends eight places covers a long literal that starts at any of them. The loop's
+    // time goes by its instructions, and one of them both loads a byte and puts it in a vector.
+    Sixteen starts{};
 #pragma GCC unroll 8
-    for (std::size_t lane = 0; lane < kBlock; lane += kWindow)
-      long_starts[lane / 8] = words.StartsOf(block + lane + kWindow - 1);
+    for (std::size_t word = 0; word < kBlock / kWindow; ++word)
+      starts[word] = words.StartsOf(block + (word + 1) * kWindow - 1);
+    std::memcpy(&suspects.long_starts[i], &starts, sizeof(std::uint64_t));
   }
   std::fill_n(&suspects.cleared[blocks], kBlock / 8, ~0ULL);
   std::fill_n(&suspects.long_starts[blocks], kBlock / 8, 0);
@@ -158,7 +161,7 @@ HWY_INLINE std::size_t NewlinesBefore(const char* text, std::size_t end) {
 #endif
 
 // Advances `hit` to the next literal, or to the end of `text`.
-void Search(const Prefilter& filter, std::string_view text, Prefilter::PassesRank passes,
+void Search(const Prefilter& filter, std::string_view text, Prefilter::Passes passes,
             [[maybe_unused]] const PassedTags* passed, Prefilter::Hit& hit) {
 #if HWY_TARGET == HWY_SCALAR
   hit = filter.FindByBytes(text, hit.position, passes);
@@ -186,7 +189,8 @@ void Search(const Prefilter& filter, std::string_view text, Prefilter::PassesRan
       std::size_t position = hit.position + offset;
       if (passed != nullptr && passed->Has(text, position)) continue;
       const Literal* literal = filter.LiteralAt(text, from, position, stretch + offset);
-      if (literal != nullptr && !(literal->only_names_rank && passes(position))) {
+      if (literal != nullptr &&
+          (literal->kind == Literal::kEvidence || !passes(literal->kind, position))) {
         hit = {position, hit.newlines + NewlinesBefore(stretch, offset), literal};
         return;
       }
@@ -223,7 +227,7 @@ double Looseness(const Nibbles& nibbles) {
 }
 
 std::size_t AnchorOf(const Literal& literal, std::span<const std::string_view> anchors) {
-  if (literal.text.size() >= Prefilter::kLongBytes || literal.only_names_rank) return 0;
+  if (literal.text.size() >= Prefilter::kLongBytes || literal.kind != Literal::kEvidence) return 0;
   for (const std::string_view anchor : anchors) {
     if (const std::size_t at = literal.text.find(anchor); at != std::string::npos) return at;
   }
@@ -248,9 +252,12 @@ Prefilter::Prefilter(std::vector<Literal> literals, std::span<const std::string_
   std::array<Nibbles, 8> nibbles{};
   std::vector<std::string_view> long_ones;
   for (std::uint32_t i = 0; i < literals_.size(); ++i) {
+    const std::string& whole = literals_[i].text;
+    if (const auto digit = std::ranges::find_if(whole, IsDigit); digit != whole.end())
+      before_digits_.emplace_back(whole.begin(), literals_[i].ignore_case ? whole.begin() : digit);
     Head& head = heads_.emplace_back();
     head.anchor = AnchorOf(literals_[i], anchors);
-    std::string_view text = std::string_view(literals_[i].text).substr(head.anchor);
+    std::string_view text = std::string_view(whole).substr(head.anchor);
     if (text.size() < sizeof(std::uint32_t)) {
       has_tiny_ = true;
       continue;
@@ -262,7 +269,7 @@ Prefilter::Prefilter(std::vector<Literal> literals, std::span<const std::string_
     head.decides = literals_[i].text.size() == known && !literals_[i].ignore_case &&
                    literals_[i].unless_after.empty();
     tag_is_shared_ |=
-        !literals_[i].only_names_rank && strncasecmp(text.data(), "[ran", kAnchorBytes) == 0;
+        literals_[i].kind != Literal::kRank && strncasecmp(text.data(), "[ran", kAnchorBytes) == 0;
     head.next = std::exchange(starts_[SlotOf(text.data())], i + 1);
     if (text.size() >= kLongBytes && !literals_[i].ignore_case) {
       long_ones.push_back(text);
@@ -285,7 +292,7 @@ Prefilter::Prefilter(std::vector<Literal> literals, std::span<const std::string_
 }
 
 Prefilter::Hit Prefilter::FindByBytes(std::string_view text, std::size_t from,
-                                      PassesRank passes) const {
+                                      Passes passes) const {
   Hit hit{from, 0, nullptr};
   for (; hit.position < text.size(); hit.newlines += text[hit.position++] == '\n' ? 1 : 0) {
     // The tiny literals come first.
@@ -296,18 +303,23 @@ Prefilter::Hit Prefilter::FindByBytes(std::string_view text, std::size_t from,
     text.copy(bytes.data(), bytes.size(), hit.position);
     std::size_t start = hit.position;
     const Literal* literal = LiteralAt(text, from, start, bytes.data());
-    if (literal != nullptr && !(literal->only_names_rank && passes(start)))
+    if (literal != nullptr &&
+        (literal->kind == Literal::kEvidence || !passes(literal->kind, start)))
       return {start, hit.newlines, literal};
   }
   return hit;
 }
 
-Prefilter::Hit Prefilter::Find(std::string_view text, std::size_t from, PassesRank passes,
+Prefilter::Hit Prefilter::Find(std::string_view text, std::size_t from, Passes passes,
                                const PassedTags* passed) const {
   if (has_tiny_) return FindByBytes(text, from, passes);
   Hit hit{from, 0, nullptr};
   FIRSTFAULT_DISPATCH(Search)(*this, text, passes, tag_is_shared_ ? nullptr : passed, hit);
   return hit;
+}
+
+bool Prefilter::MayDependOnDigits(std::string_view text) const {
+  return std::ranges::any_of(before_digits_, [&](auto& start) { return Contains(text, start); });
 }
 
 bool Prefilter::InPlainly(std::string_view line) const {

@@ -18,11 +18,13 @@ namespace firstfault {
 // Text that makes a line worth parsing. Its first bytes do the filtering, so they should be rare,
 // and must be ASCII. One of kLongBytes or more costs the search next to nothing.
 struct Literal {
+  // Only the first is a sign of failure. The others yield to one that starts where they do.
+  enum Kind : std::uint8_t { kEvidence, kRank, kActivity };
+
   std::string text;
   bool ignore_case = false;
   std::string unless_after;
-  // It is no sign of a failure, and yields to any other literal that starts where it does.
-  bool only_names_rank = false;
+  Kind kind = kEvidence;
 
   bool IsAt(std::string_view line, std::size_t position) const;
 };
@@ -53,19 +55,22 @@ class Prefilter {
   // order.
   explicit Prefilter(std::vector<Literal> literals, std::span<const std::string_view> anchors = {});
 
-  // Whether to pass over a literal that only names a rank, at this position. Some logs have one on
+  // Whether to pass over a literal that is no evidence, at this position. Some logs have one on
   // every line, and the search would be slow if it started again for each.
-  using PassesRank = absl::FunctionRef<bool(std::size_t)>;
-  Hit Find(std::string_view text, std::size_t from, PassesRank passes,
+  using Passes = absl::FunctionRef<bool(Literal::Kind, std::size_t)>;
+  Hit Find(std::string_view text, std::size_t from, Passes passes,
            const PassedTags* passed = nullptr) const;
   Hit Find(std::string_view text, std::size_t from) const {
-    return Find(text, from, [](std::size_t) { return false; });
+    return Find(text, from, [](Literal::Kind, std::size_t) { return false; });
   }
 
   // The same answer with no vectors.
-  Hit FindByBytes(std::string_view text, std::size_t from, PassesRank passes) const;
+  Hit FindByBytes(std::string_view text, std::size_t from, Passes passes) const;
   // The same answer with no tables, to hold Find to.
   bool InPlainly(std::string_view line) const;
+
+  // False only if all texts of this one's shape have the same literals.
+  bool MayDependOnDigits(std::string_view text) const;
 
   const std::vector<Literal>& literals() const { return literals_; }
   const Tables& tables() const { return tables_; }
@@ -89,7 +94,7 @@ class Prefilter {
       if (start + literal.text.size() > text.size()) continue;
       if (!head.decides && !literal.IsAt(text, start)) continue;
       found = &literal;
-      if (literal.only_names_rank) continue;
+      if (literal.kind != Literal::kEvidence) continue;
       position = start;
       break;
     }
@@ -119,6 +124,8 @@ class Prefilter {
   };
 
   std::vector<Literal> literals_;
+  // Of each literal that has a digit, the text before it. "" stands for one that ignores case.
+  std::vector<std::string> before_digits_;
   // One for each literal. Their numbers start at 1, so that 0 can end a list.
   std::vector<Head> heads_{1};
   std::array<std::uint16_t, 1U << kSlotBits> starts_{};

@@ -132,7 +132,7 @@ void AssertFolder::AddTorn(const Origin& origin, std::string_view text, bool fat
   v1::Evidence& torn = *observation.add_evidence() = FromRow(kTornRow, text).evidence;
   *torn.mutable_seen() = std::move(seen);
   ledger_.NoteFailure(part, ledger_.WhenIs(origin));
-  restarts_.NoteEnd({.local_rank = origin.local_rank}, true);
+  restarts_.NoteEnd(origin.WithSpeaker({}), true);
   ledger_.Touch(part, Change::kNews);
 }
 

@@ -77,9 +77,9 @@ Ledger::Stream& Ledger::StreamOf(const Origin& origin, bool from_device) {
   if (!added) return stream;
   stream.prefix = entry->first;
   if (stream.prefix == kOverflowStream) return stream;
-  if (origin.rank) stream.writer.set_rank(*origin.rank);
-  if (origin.local_rank) stream.writer.set_local_rank(*origin.local_rank);
-  if (!origin.host.empty()) stream.writer.set_host(ToField(origin.host));
+  if (origin.rank()) stream.writer.set_rank(*origin.rank());
+  if (origin.local_rank()) stream.writer.set_local_rank(*origin.local_rank());
+  if (!origin.host().empty()) stream.writer.set_host(ToField(origin.host()));
   // Only torchrun and code inside the process label lines without gathering them from other hosts.
   stream.writer.set_on_reader_host(origin.LauncherKey().empty());
   return stream;

@@ -37,7 +37,7 @@ void Restarts::ExpectWork() {
 void Restarts::NoteEnd(const Origin& origin, bool failed) {
   if (origin.speaker && ranks_heard_.size() < limits::kStreamsPerLog)
     ranks_heard_.insert(*origin.speaker);
-  if (failed && origin.local_rank) local_ranks_failed_.insert(*origin.local_rank);
+  if (failed && origin.local_rank()) local_ranks_failed_.insert(*origin.local_rank());
 }
 
 void Restarts::Restart(std::uint32_t restarts) {
@@ -67,7 +67,7 @@ void Restarts::BeforeFailure(const Origin& origin, bool from_device, bool may_tr
 // Whether the one rank that a worker's stream named has said how it ended.
 bool Restarts::WorkerHasEnded(const Origin& origin) {
   const Ledger::Stream* stream = ledger_.FindStream(origin, false);
-  if (!origin.local_rank || stream == nullptr) return false;
+  if (!origin.local_rank() || stream == nullptr) return false;
   const auto& named = stream->writer.named_ranks();
   return named.size() == 1 && ranks_heard_.contains(named[0]);
 }

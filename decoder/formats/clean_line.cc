@@ -51,26 +51,12 @@ bool MayHaveBar(std::string_view text) {
   return false;
 }
 
-std::string_view WithoutReturns(std::string_view line) {
-  while (line.ends_with('\r')) line.remove_suffix(1);
-  return line;
-}
+}  // namespace
 
-// Cleaning leaves it where it is, and takes at most its carriage returns.
 bool IsClean(std::string_view line) {
   std::string room;
   const std::string_view clean = CleanLine(line, room);
-  return clean.data() == line.data() && clean.size() == WithoutReturns(line).size();
-}
-
-}  // namespace
-
-void Clean(Shaped& line, std::string& room) {
-  if (!line.Passes<IsClean>()) {
-    line = CleanLine(line, room);
-  } else if (line->ends_with('\r')) {
-    line = line.Part(WithoutReturns(line));
-  }
+  return clean.data() == line.data() && clean.size() == line.size();
 }
 
 std::string_view CleanLine(std::string_view line, std::string& room) {

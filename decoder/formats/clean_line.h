@@ -3,8 +3,6 @@
 #include <string>
 #include <string_view>
 
-#include "decoder/formats/shaped.h"
-
 namespace firstfault {
 
 // Drops what a terminal would not show (a BOM, colour codes, NULs, the CR of CRLF) and Ray's note
@@ -15,8 +13,13 @@ inline std::string CleanLine(std::string_view line) {
   return std::string(CleanLine(line, room));
 }
 
-// The same in place, and at once for a line of a shape that is known to be clean.
-void Clean(Shaped& line, std::string& room);
+bool IsClean(std::string_view line);
+
+// All the cleaning that most lines need.
+inline std::string_view WithoutReturns(std::string_view line) {
+  while (line.ends_with('\r')) line.remove_suffix(1);
+  return line;
+}
 
 bool HasProgressBar(std::string_view text);
 

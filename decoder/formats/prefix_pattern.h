@@ -17,9 +17,6 @@ struct PrefixMatch {
     std::uint32_t size = 0;
 
     std::string_view In(std::string_view text) const { return {text.data() + start, size}; }
-    Group After(std::size_t bytes) const {
-      return {static_cast<std::uint32_t>(bytes + start), size};
-    }
   };
 
   std::uint32_t size = 0;

@@ -33,18 +33,18 @@ bool NotAClock(std::string_view /*rest*/, const Origin& origin) {
 }
 
 bool GlobalRank(std::string_view rest, const Origin& origin) {
-  return origin.local_rank || FollowsGlobalRank(rest);
-}
-
-bool IsHost(std::string_view rest, const Origin& origin) {
-  static const Pattern kWord(
-      R"((?i:error|warning|info|note|fatal|debug|std(?:out|err)|output|epoch|step|iter|batch|loss|)"
-      R"(acc|top|stage|layer|rank|cuda|train|val|eval)[\d_]*$|slurmstepd|nvidia-|mlx\d)");
-  return Outermost(rest, origin) && !kWord.Starts(origin.host);
+  return origin.local_rank() || FollowsGlobalRank(rest);
 }
 
 bool IsHostOfWorker(std::string_view rest, const Origin& origin) {
-  return IsHost(rest, {.host = origin.host});
+  static const Pattern kWord(
+      R"((?i:error|warning|info|note|fatal|debug|std(?:out|err)|output|epoch|step|iter|batch|loss|)"
+      R"(acc|top|stage|layer|rank|cuda|train|val|eval)[\d_]*$|slurmstepd|nvidia-|mlx\d)");
+  return !StartsBar(rest) && !kWord.Starts(origin.host());
+}
+
+bool IsHost(std::string_view rest, const Origin& origin) {
+  return origin.label(Layer::kTee).empty() && IsHostOfWorker(rest, origin);
 }
 
 // A plain word is a host only before text that nothing else would put a word in front of.
@@ -229,7 +229,7 @@ bool Prefixes::StripOne(std::string_view line, std::string_view& text, OriginPla
     OriginPlaces noted = places;
     noted.Note(*match, rule.layer, line, text.data() - line.data());
     places.depends_on_digits = noted.depends_on_digits;
-    if (rule.allows != nullptr && !rule.allows(rest, noted.Read(line))) return false;
+    if (rule.allows != nullptr && !rule.allows(rest, Origin(noted, line))) return false;
     if (match->speaker.size > 0 && rest.starts_with(' ')) rest.remove_prefix(1);
     places = noted;
     layers_seen |= layer;
@@ -302,30 +302,19 @@ Prefixes::Head Prefixes::HeadOf(std::string_view line) const {
   std::string_view text = line;
   Strip(line, text, head.places, false);
   head.size = line.size() - text.size();
-  head.stop = FindStop(text, head.places.Read(line));
+  head.alone = FindStop(text, Origin(head.places, line)) == kNowhere;
   return head;
 }
 
-Pieces Prefixes::Split(const Shaped& line) const {
-  thread_local ShapeMemo<Head, 875> memo;
-  const MemoKey key = blind_to_digits_ ? line.key() : MemoKey::Exact(line);
-  const Head& head = memo.Recall(key.With(number_), [&] { return HeadOf(line); });
-  return head.places.depends_on_digits ? Split(line, HeadOf(line)) : Split(line, head);
-}
-
-Pieces Prefixes::Split(const Shaped& line, const Head& head) const {
-  if (head.stop != kNowhere) return SplitAtStops(line, head);
-  return {head.places, line, {line->data() + head.size, line->size() - head.size}};
-}
-
-Pieces Prefixes::SplitAtStops(std::string_view line, const Head& head) const {
-  Pieces result(head.places, line, line.substr(0, 0));
+void Prefixes::Split(std::string_view line, const Head& head, Pieces& result) const {
   auto& pieces = result.all;
+  pieces.emplace_back(head.places, line, line.substr(0, 0));
   std::string_view rest = line.substr(head.size);
   // Of the last piece.
   OriginPlaces places = head.places;
-  for (std::size_t stop = head.stop; !rest.empty(); stop = FindStop(rest, pieces.back().origin)) {
+  while (!rest.empty()) {
     Piece& current = pieces.back();
+    const std::size_t stop = FindStop(rest, current.origin);
     result.Extend(rest.substr(0, stop), line.size());
     if (stop == kNowhere) break;
 
@@ -345,14 +334,13 @@ Pieces Prefixes::SplitAtStops(std::string_view line, const Head& head) const {
     }
     const Piece piece(next, line, line.substr(0, 0));
     const Origin& origin = piece.origin;
-    const bool same_writer = origin.labels == current.origin.labels && !origin.speaker;
+    const bool same_writer = origin.SameLabels(current.origin, Layer::kNone) && !origin.speaker;
     if (landed && same_writer && !rest.empty() && !StartsAfresh(current.text, rest)) continue;
     current.interrupted = landed && !origin.speaker;
     if (current.text->empty() && !current.origin.speaker) pieces.pop_back();
     pieces.push_back(piece);
     places = next;
   }
-  return result;
 }
 
 }  // namespace firstfault

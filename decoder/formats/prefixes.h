@@ -10,7 +10,8 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/ascii.h"
-#include "decoder/formats/origin_places.h"
+#include "decoder/formats/origin.h"
+#include "decoder/formats/prefix_pattern.h"
 #include "decoder/formats/shaped.h"
 
 namespace firstfault {
@@ -29,8 +30,8 @@ inline bool TwoBytesShowWhoseRank(char first, char second) {
 
 // One writer's share of a line.
 struct Piece {
-  Piece(const OriginPlaces& places, const Shaped& line, std::string_view part)
-      : origin(places.Read(line)), text(line.Part(part)) {}
+  Piece(const OriginPlaces& places, std::string_view line, const Shaped& part)
+      : origin(places, line), text(part) {}
 
   Origin origin;
   Shaped text;
@@ -41,14 +42,12 @@ struct Piece {
 // The pieces of a line, which must outlive them.
 class Pieces {
  public:
-  Pieces(const OriginPlaces& places, const Shaped& line, std::string_view part) {
-    all.emplace_back(places, line, part);
-  }
-  Pieces(Pieces&&) = default;
+  Pieces() = default;
+  Pieces(const Pieces&) = delete;
+  Pieces& operator=(const Pieces&) = delete;
 
   // Adds to the last piece's text. All texts together come to at most `most` bytes.
   void Extend(std::string_view more, std::size_t most);
-  bool has_joined() const { return !joined_.empty(); }
 
   absl::InlinedVector<Piece, 1> all;
 
@@ -59,14 +58,26 @@ class Pieces {
 
 class Prefixes {
  public:
+  // The prefixes at a line's start.
+  struct Head {
+    OriginPlaces places;
+    std::uint32_t size = 0;
+    // All that follows them is one piece.
+    bool alone = true;
+  };
+
   // `templates` are values of TORCHELASTIC_LOG_LINE_PREFIX_TEMPLATE.
   static absl::StatusOr<Prefixes> Create(const std::vector<std::string>& templates);
 
-  // How many bytes the stacked prefixes at the line's start take up.
-  std::size_t SizeIn(std::string_view line) const { return HeadOf(line).size; }
+  // These two take a clean line.
+  Head HeadOf(std::string_view line) const;
+  // Splits it at carriage returns and at prefixes that landed inside it.
+  void Split(std::string_view line, const Head& head, Pieces& result) const;
 
-  // Splits a clean line at carriage returns and at prefixes that landed inside it.
-  Pieces Split(const Shaped& line) const;
+  // The same for two lines only if they have the same Head, unless that depends on digits.
+  MemoKey KeyOf(const Shaped& line) const {
+    return (blind_to_digits_ ? line.key() : MemoKey::Exact(line)).With(number_);
+  }
 
  private:
   struct Rule {
@@ -74,14 +85,6 @@ class Prefixes {
     PrefixPattern pattern;
     bool lands_inside;
     bool (*allows)(std::string_view rest, const Origin& origin);
-  };
-
-  // The prefixes at a line's start.
-  struct Head {
-    OriginPlaces places;
-    std::size_t size = 0;
-    // FindStop of the text behind them.
-    std::size_t stop = kNowhere;
   };
 
   // Removes the stacked prefixes from the front of `text`, which ends `line`.
@@ -92,9 +95,6 @@ class Prefixes {
   bool LandsAt(std::string_view text, const Origin& origin) const;
   // Where a writer's text may end, or kNowhere.
   std::size_t FindStop(std::string_view text, const Origin& origin) const;
-  Head HeadOf(std::string_view line) const;
-  Pieces Split(const Shaped& line, const Head& head) const;
-  Pieces SplitAtStops(std::string_view line, const Head& head) const;
 
   // The user's templates, and then the rows.
   std::vector<Rule> rules_;

@@ -3,32 +3,46 @@
 #include <xxhash.h>
 
 #include <array>
-#include <cstring>
 #include <stdexcept>
 
+#include "absl/numeric/int128.h"
+
 namespace firstfault {
+namespace {
+
+Shaped::Answers& AnswersOf(MemoKey key) {
+  thread_local ShapeMemo<Shaped::Answers, 3500> memo;
+  return memo.Recall(key, [] { return Shaped::Answers(); });
+}
+
+}  // namespace
 
 MemoKey MemoKey::Exact(std::string_view text) {
   return {XXH3_64bits(text.data(), text.size()), text.size()};
 }
 
+// As wyhash does it, but straight from the registers: XXH3 on a copy took twice as long.
 std::uint64_t Shaped::Hash(std::string_view text) {
   const std::size_t size = text.size();
   if (size > kLongest) return MemoKey::Exact(text).hash;
-  std::array<char, kLongest> shape;
-  if (size < sizeof(Sixteen)) {
-    for (std::size_t i = 0; i < size; ++i) shape[i] = IsDigit(text[i]) ? '0' : text[i];
-    return XXH3_64bits(shape.data(), size);
-  }
-  const auto zero_digits = [&](std::size_t at) {
-    const Sixteen bytes = SixteenAt(&text[at]);
+  std::uint64_t hash = 0x9E3779B97F4A7C15U;
+  const auto add = [&](Sixteen bytes) {
     const Sixteen values = bytes - '0';
-    const Sixteen zeroed = bytes - (values & std::bit_cast<Sixteen>(values < 10));
-    std::memcpy(&shape[at], &zeroed, sizeof zeroed);
+    const auto [low, high] = std::bit_cast<std::array<std::uint64_t, 2>>(
+        bytes - (values & std::bit_cast<Sixteen>(values < 10)));
+    const absl::uint128 product = absl::uint128(low ^ 0xD6E8FEB86659FD93U) * (high ^ hash);
+    hash = absl::Uint128High64(product) ^ absl::Uint128Low64(product);
   };
-  for (std::size_t at = 0; at < size - sizeof(Sixteen); at += sizeof(Sixteen)) zero_digits(at);
-  zero_digits(size - sizeof(Sixteen));
-  return XXH3_64bits(shape.data(), size);
+  if (size < sizeof(Sixteen)) {
+    std::array<char, sizeof(Sixteen)> padded{};
+    text.copy(padded.data(), size);
+    add(SixteenAt(padded.data()));
+  } else {
+    for (std::size_t at = 0; at < size - sizeof(Sixteen); at += sizeof(Sixteen))
+      add(SixteenAt(&text[at]));
+    add(SixteenAt(&text[size - sizeof(Sixteen)]));
+  }
+  return MemoKey{hash}.With(size).hash;
 }
 
 std::uint32_t Shaped::NewBit() {
@@ -37,17 +51,17 @@ std::uint32_t Shaped::NewBit() {
   return std::exchange(next, next << 1);
 }
 
+Shaped::Answers Shaped::Remembered() const { return AnswersOf(key()); }
+
 void Shaped::Learn(std::uint32_t bit, bool (*test)(std::string_view)) const {
-  thread_local ShapeMemo<Answers, 3500> memo;
-  const auto remembered = [&]() -> Answers& {
-    return memo.Recall(key(), [&] { return answers_; });
+  const auto take_in = [&](Answers more) {
+    return answers_ = {answers_.known | more.known, answers_.passed | more.passed};
   };
-  if (answers_.known == 0) answers_ = remembered();
-  if ((answers_.known & bit) != 0) return;
-  const std::uint32_t passed = answers_.passed | (test(text_) ? bit : 0);
+  if ((take_in(Remembered()).known & bit) != 0) return;
+  take_in({bit, test(text_) ? bit : 0});
   // Only now, since the test may have asked about other texts.
-  Answers& all = remembered();
-  answers_ = all = {all.known | answers_.known | bit, all.passed | passed};
+  Answers& all = AnswersOf(key());
+  all = take_in(all);
 }
 
 }  // namespace firstfault

@@ -17,6 +17,12 @@ class Shaped {
   // A longer text shares its key with no other.
   static constexpr std::size_t kLongest = 2 << 10;
 
+  // A bit for each test.
+  struct Answers {
+    std::uint32_t known = 0;
+    std::uint32_t passed = 0;
+  };
+
   template <std::convertible_to<std::string_view> Text>
   Shaped(const Text& text) : text_(text) {}
 
@@ -29,6 +35,10 @@ class Shaped {
     if (part.size() == text_.size()) return {part, hash_, answers_};
     const std::uint64_t start = part.data() - text_.data();
     return {part, hash_ == 0 ? 0 : MemoKey{hash_}.With(start << 32 | part.size()).hash, {}};
+  }
+  // The same, with what Remembered gave for that part of an earlier line of this shape.
+  Shaped Part(std::string_view part, Answers answers) const {
+    return {part, Part(part).hash_, answers};
   }
   Shaped Trimmed() const { return Part(Trim(text_)); }
 
@@ -43,14 +53,10 @@ class Shaped {
     if ((answers_.known & kBit<kTest>) == 0) Learn(kBit<kTest>, kTest);
     return (answers_.passed & kBit<kTest>) != 0;
   }
+  // All that this thread has learned about the shape.
+  Answers Remembered() const;
 
  private:
-  // A bit for each test.
-  struct Answers {
-    std::uint32_t known;
-    std::uint32_t passed;
-  };
-
   Shaped(std::string_view text, std::uint64_t hash, Answers answers)
       : text_(text), hash_(hash), answers_(answers) {}
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "decoder/formats/clean_line.h"
 #include "decoder/formats/pattern.h"
 
 namespace firstfault {
@@ -39,7 +40,17 @@ bool IsWork(const Shaped& line) {
   return line.Passes<IsStep>() || (line.Passes<HasOk>() && Contains(line, "\" 200 OK"));
 }
 
+// Whether any line of this one's shape may show activity.
+bool IsActive(std::string_view raw) {
+  std::string room;
+  const std::string_view clean = CleanLine(raw, room);
+  // A progress bar's updates are judged one by one, and a request by its digits.
+  return clean.find('\r') != kNowhere || HasOk(clean) || ActivityOf(clean) != Activity::kNone;
+}
+
 }  // namespace
+
+bool IsIdle(const Shaped& raw) { return !raw.Passes<IsActive>(); }
 
 const Prefilter& ActivityFilter() {
   static const Prefilter filter([] {
@@ -55,7 +66,7 @@ const Prefilter& ActivityFilter() {
                              "NCCL version",  "checkpoint shards",
                              "Tracking run",  "initializing",
                              "GPU available", "ds_accelerator"}) {
-      literals.push_back({.text = word, .ignore_case = true});
+      literals.push_back({.text = word, .ignore_case = true, .kind = Literal::kActivity});
     }
     return literals;
   }());

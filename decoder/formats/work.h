@@ -18,6 +18,8 @@ Activity ActivityOf(const Shaped& text);
 bool ShowsWork(std::string_view lines);
 // False if ActivityFilter finds nothing in the line.
 bool MayShowActivity(const Shaped& line);
+// True only if a raw line shows none, whatever words it has.
+bool IsIdle(const Shaped& raw);
 // Every line that shows some activity has one of these.
 const Prefilter& ActivityFilter();
 

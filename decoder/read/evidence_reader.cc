@@ -16,7 +16,7 @@ constexpr BlockKind kTraceback = BlockKind::kTraceback;
 void BeginTraceback(const Origin& origin, std::string_view lead, bool plain_heading,
                     Reading& reading) {
   // A logger names the rank once, on the first line of its message.
-  const bool rank_once = origin.speaker && origin.labelled_by_logger;
+  const bool rank_once = origin.speaker && origin.labelled_by_logger();
   const Origin key = rank_once ? origin.WithSpeaker({}) : origin;
   v1::OpenBlock* block = reading.blocks.Find(kTraceback, key);
   if (block == nullptr) block = &reading.blocks.Open(kTraceback, key);
@@ -28,7 +28,7 @@ void BeginTraceback(const Origin& origin, std::string_view lead, bool plain_head
 
   // Only PyTorch's hook for uncaught exceptions puts its rank before the heading, and only handlers
   // of those draw it in another style.
-  const bool hooked = origin.speaker && lead.empty() && !origin.labelled_by_logger &&
+  const bool hooked = origin.speaker && lead.empty() && !origin.labelled_by_logger() &&
                       origin.label(Layer::kEngine).empty();
   if (hooked || !plain_heading) block->set_severity(Evidence::UNCAUGHT);
   if (!lead.empty() && Shaped(lead).Passes<IsWarning>()) block->set_severity(Evidence::IGNORED);
@@ -51,7 +51,7 @@ bool ReadOpening(const Origin& origin, const Shaped& line, Reading& reading) {
     BeginTraceback(origin, text.substr(0, heading), after.starts_with(':'), reading);
   }
   if (herald == nullptr) return heading != kNowhere;
-  const Origin key = origin.labelled_by_logger ? origin.WithSpeaker({}) : origin;
+  const Origin key = origin.labelled_by_logger() ? origin.WithSpeaker({}) : origin;
   v1::OpenBlock* block = reading.blocks.Find(kTraceback, key);
   if (heading == kNowhere || block == nullptr) block = &reading.blocks.Open(kTraceback, key);
   block->set_chain(herald->chain);
@@ -143,6 +143,7 @@ bool ReadEvidence(const Piece& piece, bool marked, Reading& reading) {
     NoteFrame(raw, *traceback);
     if (!raw.Passes<IsPastedException>()) return true;
   }
+  if (traceback == nullptr && !raw.Passes<MayHaveRow>()) return false;
 
   const Shaped text = raw.Trimmed();
   const bool ends_traceback =

@@ -8,6 +8,7 @@
 #include "decoder/formats/clean_line.h"
 #include "decoder/formats/envelope.h"
 #include "decoder/limits.h"
+#include "decoder/read/split_line.h"
 
 namespace firstfault {
 namespace {
@@ -28,11 +29,20 @@ bool EndsAttempt(std::string_view text) {
   return text.starts_with("  traceback : ") || Contains(text, "(exitcode: ");
 }
 
+// A quick test for most lines of a traceback. One that passes is a single piece with no progress
+// bar, and is neither ordinary nor an attempt's end.
+bool IsIndented(std::string_view raw, std::string_view head) {
+  if (!raw.starts_with(head)) return false;
+  const std::string_view text = WithoutReturns(raw.substr(head.size()));
+  return text.starts_with("  ") && FindAnyOf<'\r', '[', '\x1b', 0, 0xC2>(text) == kNowhere &&
+         !EndsAttempt(text);
+}
+
 bool IsOrdinary(const Grammar& grammar, const Shaped& text) {
   if (text.Passes<IsPartOfRecord>()) return false;
   // A custom dialect with no literal of its own makes every line a hit.
   const Literal* literal = grammar.prefilter.Find(text, 0).literal;
-  return literal == nullptr || literal->text.empty() || literal->only_names_rank;
+  return literal == nullptr || literal->text.empty() || literal->kind == Literal::kRank;
 }
 
 }  // namespace
@@ -69,34 +79,49 @@ std::string_view History::Tail(std::size_t bytes) const {
 
 // Calls `visit` with the writer's pieces, latest first, until it returns false.
 template <class Visit>
-void History::WalkBack(const Grammar& grammar, const Origin& writer, Visit visit) const {
+void History::WalkBack(const Grammar& grammar, const Origin& writer, bool indented_too,
+                       Visit visit) const {
   std::string_view text = Tail(limits::kHistoryBytes);
   if (text.size() < size_ + borrowed_.size()) text.remove_prefix(text.find('\n') + 1);
-  const std::string_view longest = std::ranges::max(writer.labels, {}, &std::string_view::size);
-  absl::InlinedVector<std::string_view, 2> others;
-  std::ranges::copy_if(writer.labels, std::back_inserter(others),
-                       [&](auto label) { return !label.empty() && label != longest; });
-  std::string room;
+  std::string_view longest;
+  writer.ForEachLabel(Layer::kNone, [&](Layer, std::string_view label) {
+    if (label.size() > longest.size()) longest = label;
+  });
+  // The prefixes of the writer's last indented line.
+  std::optional<std::string_view> head;
   for (int parsed = 0; !text.empty() && parsed < kMostLinesParsed;) {
-    // Among thousands of writers, few lines are this one's.
-    const std::size_t label = longest.empty() ? text.size() - 1 : FindLast(text, longest);
-    if (label == kNowhere) return;
-    const std::size_t start = LineStart(text, 0, label);
-    const std::string_view line = text.substr(start, text.find('\n', label) - start);
+    const std::size_t start = LineStart(text, 0, text.size() - 1);
+    const std::string_view line = text.substr(start, text.size() - 1 - start);
     text = text.substr(0, start);
-    if (!std::ranges::all_of(others, [&](auto other) { return Contains(line, other); })) continue;
+    if (!indented_too && head && IsIndented(line, *head)) {
+      ++parsed;
+      continue;
+    }
+    bool labelled = true;
+    writer.ForEachLabel(Layer::kNone, [&](Layer, std::string_view label) {
+      labelled = labelled && Contains(line, label);
+    });
+    if (!labelled) {
+      // Among thousands of writers, few lines are this one's.
+      const std::size_t label = FindLast(text, longest);
+      if (label == kNowhere) return;
+      text = text.substr(0, text.find('\n', label) + 1);
+      continue;
+    }
     const std::optional<ContainerRecord> record = OpenEnvelope(line);
     if (record && record->partial) continue;
-    Shaped clean(record ? std::string_view(record->text) : line);
-    Clean(clean, room);
-    const Pieces split = grammar.prefixes.Split(clean);
-    const auto& pieces = split.all;
+    const SplitLine split(grammar, record ? record->text : line);
+    const std::span<const Piece> pieces = split.pieces();
     // PyTorch leaves a blank line for each failing thread.
     if (pieces.size() > 1 || !pieces[0].text->empty()) ++parsed;
     for (std::size_t i = pieces.size(); i-- > 0;) {
       const Origin& origin = pieces[i].origin;
       const bool other_rank = origin.speaker && writer.speaker && origin.speaker != writer.speaker;
-      if (!other_rank && origin.SameStream(writer) && !visit(pieces[i].text)) return;
+      if (other_rank || !origin.SameStream(writer)) continue;
+      if (!visit(pieces[i].text)) return;
+      const std::string_view own = pieces[i].text;
+      if (pieces.size() == 1 && own.starts_with("  ") && own.end() == WithoutReturns(line).end())
+        head = line.substr(0, own.data() - line.data());
     }
   }
 }
@@ -104,7 +129,7 @@ void History::WalkBack(const Grammar& grammar, const Origin& writer, Visit visit
 std::vector<std::string> History::Previous(const Grammar& grammar, const Origin& writer,
                                            std::size_t most) const {
   std::vector<std::string> lines;
-  WalkBack(grammar, writer, [&](std::string_view text) {
+  WalkBack(grammar, writer, true, [&](std::string_view text) {
     lines.emplace_back(text);
     return lines.size() < most;
   });
@@ -126,7 +151,7 @@ std::vector<std::string> History::Context(const Grammar& grammar, const Origin& 
   };
   if (!grammar.capture_context) return lines;
   if (!glued.empty()) keep(glued);
-  WalkBack(grammar, writer, keep);
+  WalkBack(grammar, writer, false, keep);
   std::ranges::reverse(lines);
   return lines;
 }

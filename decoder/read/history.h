@@ -40,7 +40,7 @@ class History {
 
  private:
   template <class Visit>
-  void WalkBack(const Grammar& grammar, const Origin& writer, Visit visit) const;
+  void WalkBack(const Grammar& grammar, const Origin& writer, bool indented_too, Visit visit) const;
 
   void Copy() const;
 

@@ -7,6 +7,7 @@
 #include "decoder/formats/envelope.h"
 #include "decoder/formats/traceback.h"
 #include "decoder/read/block_readers.h"
+#include "decoder/read/split_line.h"
 
 namespace firstfault {
 namespace {
@@ -36,19 +37,6 @@ bool HasTagOf(std::uint32_t rank, std::string_view line) {
 }
 
 bool HasRankTag(std::string_view line) { return Contains(line, kRankTag); }
-
-bool MayStartWithNumber(std::string_view line) {
-  return line.size() > 2 && line[0] == '[' && IsDigit(line[1]);
-}
-
-// 1743 from "[1743] step 540".
-std::optional<std::uint32_t> LeadingNumber(std::string_view& line) {
-  static const Pattern kNumber(R"(\[(?P<number>\d+)\](?: |$))");
-  if (!MayStartWithNumber(line)) return std::nullopt;
-  const auto match = kNumber.AtStart(line);
-  if (match) line.remove_prefix(match->whole().size());
-  return match ? match->Number("number") : std::nullopt;
-}
 
 // MPICH puts a rank where some viewers put the line's number. Ranks do not go on rising by one.
 bool CountsLines(std::string_view line, const History& earlier_lines) {
@@ -80,17 +68,18 @@ std::vector<Literal> Interpreter::Literals() {
 
 Interpreter::Outcome Interpreter::Read(std::string_view line, bool marked) {
   reading_.blocks.Expire();
-  const bool was_attentive = attentive();
+  const bool was_in_record = in_record();
+  const bool was_attentive = was_in_record || reading_.sequel.counting();
   plain_.reset();
   bool assert_line = false;
-  if (!in_record() && !marked) {
+  if (!was_in_record && !marked && !reading_.grammar.MayHoldEvidence(line)) {
     const Shaped shaped(line);
     ReadOrdinary(shaped);
     NameRanks(shaped);
   } else if (const std::optional<ContainerRecord> record = OpenEnvelope(line)) {
     assert_line = ReadContainerRecord(*record);
   } else {
-    assert_line = ReadUnwrapped(line, marked);
+    assert_line = ReadUnwrapped(line);
   }
   return {assert_line, plain_ && !was_attentive && !attentive() ? &*plain_ : nullptr};
 }
@@ -115,11 +104,9 @@ void Interpreter::NameRank(const Origin& origin) {
 void Interpreter::NameRanks(const Shaped& line) {
   if (!line.Passes<HasRankTag>()) return;
   const std::optional<ContainerRecord> record = OpenEnvelope(line);
-  std::string room;
-  Shaped clean = record ? Shaped(record->text) : line;
-  Clean(clean, room);
-  const Pieces pieces = Split(clean);
-  for (const Piece& piece : pieces.all) {
+  const SplitLine split(reading_.grammar, record ? record->text : *line,
+                        reading_.state.numbered_lines());
+  for (const Piece& piece : split.pieces()) {
     const std::optional<std::uint32_t> rank = piece.origin.speaker;
     if (rank && HasTagOf(*rank, line)) NameRank(piece.origin);
   }
@@ -130,18 +117,10 @@ void Interpreter::ReadOrdinary(const Shaped& line) {
   if (!reading_.sequel.watching()) return;
   if (!reading_.sequel.counting() && !MayShowActivity(line)) return;
   std::string room;
-  Shaped clean = line;
-  Clean(clean, room);
+  const Shaped clean = line.Passes<IsClean>() ? line : Shaped(CleanLine(line, room));
   for (const absl::string_view text : absl::StrSplit(
            absl::string_view(clean->data(), clean->size()), '\r', absl::SkipWhitespace()))
     reading_.restarts.ReadOrdinary(clean.Part({text.data(), text.size()}));
-}
-
-Pieces Interpreter::Split(const Shaped& clean) const {
-  if (!reading_.state.numbered_lines()) return reading_.grammar.prefixes.Split(clean);
-  std::string_view rest = clean;
-  LeadingNumber(rest);
-  return reading_.grammar.prefixes.Split(clean.Part(rest));
 }
 
 void Interpreter::Finish() {
@@ -152,19 +131,16 @@ void Interpreter::Finish() {
   FinishTraceback(reading_);
 }
 
-bool Interpreter::ReadUnwrapped(std::string_view line, std::optional<bool> marked) {
-  std::string room;
-  Shaped clean(line);
-  Clean(clean, room);
-  if (!reading_.state.numbered_lines() && MayStartWithNumber(clean) &&
-      CountsLines(clean, reading_.history)) {
+bool Interpreter::ReadUnwrapped(std::string_view line) {
+  const bool numbered = reading_.state.numbered_lines();
+  const SplitLine split(reading_.grammar, line, numbered);
+  if (!numbered && MayStartWithNumber(split.clean()) &&
+      CountsLines(split.clean(), reading_.history)) {
     reading_.state.set_numbered_lines(true);
     reading_.ledger.NewEpoch();
+    return ReadUnwrapped(line);
   }
-  const Pieces split = Split(clean);
-  const auto& pieces = split.all;
-  // Cleaning, or joining a writer's text, may bring a literal to light.
-  if (!room.empty() || split.has_joined() || pieces.size() > 1) marked.reset();
+  const std::span<const Piece> pieces = split.pieces();
   bool assert_line = false;
   for (const Piece& piece : pieces) {
     if (piece.text.Passes<IsOurOwn>()) {
@@ -173,7 +149,7 @@ bool Interpreter::ReadUnwrapped(std::string_view line, std::optional<bool> marke
       continue;
     }
     // Most lines of a traceback have no literal, and need not be searched for each one.
-    const bool has_literal = marked ? *marked : reading_.grammar.MayHoldEvidence(piece.text);
+    const bool has_literal = split.HasLiteral(piece);
     const bool may_assert = has_literal || piece.interrupted ||
                             reading_.blocks.Find(BlockKind::kFragment, piece.origin) != nullptr;
     if (may_assert && ReadAsserts(piece)) {
@@ -185,7 +161,7 @@ bool Interpreter::ReadUnwrapped(std::string_view line, std::optional<bool> marke
     NameRank(piece.origin);
   }
   // A prefix inside the line has digits that look like the message's.
-  if (plain_ && (pieces.size() > 1 || !clean->ends_with(*pieces[0].text))) plain_.reset();
+  if (plain_ && (pieces.size() > 1 || !split.clean().ends_with(*pieces[0].text))) plain_.reset();
   return assert_line;
 }
 

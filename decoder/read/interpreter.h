@@ -23,9 +23,8 @@ class Interpreter {
 
   explicit Interpreter(Reading& reading) : reading_(reading) {}
 
-  // Takes a raw line with no newline. It is `marked` if the grammar says that it may hold evidence.
-  Outcome Read(std::string_view line, bool marked);
-  Outcome Read(std::string_view line) { return Read(line, reading_.grammar.MayHoldEvidence(line)); }
+  // Takes a raw line with no newline. A `marked` one is known to have a literal of evidence.
+  Outcome Read(std::string_view line, bool marked = false);
   // Reads what still waits for the rest of its line.
   void Finish();
 
@@ -44,11 +43,9 @@ class Interpreter {
   void NameRank(const Origin& origin);
   void NameRanks(const Shaped& line);
   void ReadOrdinary(const Shaped& line);
-  Pieces Split(const Shaped& clean) const;
   // These three return whether there was an assert.
   bool ReadContainerRecord(const ContainerRecord& record);
-  // `marked` is given if the line is a raw one.
-  bool ReadUnwrapped(std::string_view line, std::optional<bool> marked = {});
+  bool ReadUnwrapped(std::string_view line);
   bool ReadAsserts(const Piece& piece);
 
   Reading& reading_;

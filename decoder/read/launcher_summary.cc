@@ -50,7 +50,8 @@ bool ReadLauncherSummary(const Piece& piece, Reading& reading) {
   const auto field = piece.text.Passes<NamesField>() ? kField.FindAgain(piece.text) : std::nullopt;
   if (!field) {
     // The launcher's copy of an error counts only if the worker's own was not seen.
-    const bool unheard = speaker && !reading.restarts.HasEnded(*speaker, exit.local_rank());
+    const bool unheard = piece.text.Passes<MayHaveRow>() && speaker &&
+                         !reading.restarts.HasEnded(*speaker, exit.local_rank());
     std::optional<Classified> line = unheard ? Classify(piece.text.Trimmed()) : std::nullopt;
     if (line && line->row->role != v1::Evidence::ROLE_UNSPECIFIED)
       reading.evidence.AddQuoted(piece.origin.WithSpeaker(speaker), *std::move(line));

@@ -12,6 +12,7 @@
 #include "decoder/fast/instruction_set.h"
 #include "decoder/formats/clean_line.h"
 #include "decoder/formats/work.h"
+#include "decoder/read/split_line.h"
 #include "model/evidence.h"
 #include "tests/support/decoding.h"
 
@@ -81,11 +82,12 @@ TEST(RankTags, ThatWereSeenHideNoCustomDialectThatStartsWithOne) {
   log += "[rank0]: the check of x\n";
   PassedTags passed;
   passed.Add(log, log.find("\n[rank0]") + 1);
-  const std::size_t reached = (*grammar)
-                                  ->prefilter
-                                  .Find(
-                                      log, 0, [](std::size_t) { return true; }, &passed)
-                                  .newlines;
+  const std::size_t reached =
+      (*grammar)
+          ->prefilter
+          .Find(
+              log, 0, [](Literal::Kind, std::size_t) { return true; }, &passed)
+          .newlines;
   EXPECT_EQ(reached, 9);
 }
 
@@ -121,9 +123,8 @@ TEST(Activity, OnlyARequestThatSucceededIsWorkWhicheverCameFirst) {
 }
 
 TEST(Prefixes, ATimeThatNoLogHasYieldsToTheNext) {
-  const auto printed = DefaultGrammar()
-                           ->prefixes.Split("1969-12-31T23:59:59Z 2025-03-04T10:00:01Z x")
-                           .all[0]
+  const auto printed = SplitLine(*DefaultGrammar(), "1969-12-31T23:59:59Z 2025-03-04T10:00:01Z x")
+                           .pieces()[0]
                            .origin.printed();
   ASSERT_TRUE(printed);
   EXPECT_EQ(printed->time, absl::FromUnixSeconds(1741082401));

@@ -3,12 +3,12 @@
 #include "decoder/formats/shaped.h"
 
 #include <fmt/core.h>
-#include <fmt/ranges.h>
 #include <gtest/gtest.h>
 
 #include <random>
 
 #include "decoder/formats/work.h"
+#include "decoder/read/split_line.h"
 #include "tests/support/decoding.h"
 
 namespace firstfault::testing {
@@ -46,14 +46,17 @@ TEST(Shaped, GivesEachPartItsOwnAnswers) {
   }
 }
 
-std::string Described(const Pieces& pieces) {
+std::string Described(const Grammar& grammar, std::string_view line) {
+  const SplitLine split(grammar, line);
   std::string text;
-  for (const Piece& piece : pieces.all) {
+  for (const Piece& piece : split.pieces()) {
     const Origin& it = piece.origin;
     const auto number = [](auto value) { return value ? std::to_string(*value) : "-"; };
-    text += fmt::format("{} {} {} {} {} {} {} {} <{}>\n", it.labels, number(it.rank),
-                        number(it.local_rank), number(it.speaker), it.host, it.labelled_by_logger,
-                        it.zoned_time, it.local_time, *piece.text);
+    const auto printed = it.printed();
+    text += fmt::format("{} {} {} {} {} {} {} {} {} <{}>\n", it.layers(), it.Key(Layer::kNone),
+                        number(it.rank()), number(it.local_rank()), number(it.speaker), it.host(),
+                        it.labelled_by_logger(), printed ? absl::ToUnixNanos(printed->time) : 0,
+                        split.HasLiteral(piece), *piece.text);
   }
   return text;
 }
@@ -80,15 +83,15 @@ TEST(Prefixes, ARememberedSplitIsTheLinesOwnWhateverTheDigits) {
   ASSERT_TRUE(with_template.ok());
   std::mt19937 random(1);
   for (int round = 0; round < 1000; ++round) {
-    const Prefixes& prefixes = (round % 4 == 0 ? *with_template : DefaultGrammar())->prefixes;
+    const Grammar& grammar = *(round % 4 == 0 ? *with_template : DefaultGrammar());
     std::string line;
     for (std::size_t left = 1 + random() % 3; left > 0; --left)
       line += kPrefixes[random() % kPrefixes.size()];
-    line += "step 5";
+    line += round % 3 == 0 ? "NVRM: Xid (0000:3b:00)" : "step 5";
     for (int variant = 0; variant < 6; ++variant) {
-      const std::string remembered = Described(prefixes.Split(line));
+      const std::string remembered = Described(grammar, line);
       const NoMemos afresh;
-      ASSERT_EQ(remembered, Described(prefixes.Split(line))) << line;
+      ASSERT_EQ(remembered, Described(grammar, line)) << line;
       for (char& c : line) {
         if (IsDigit(c) && random() % 4 == 0) c = static_cast<char>('0' + random() % 10);
       }
@@ -98,7 +101,7 @@ TEST(Prefixes, ARememberedSplitIsTheLinesOwnWhateverTheDigits) {
 
 TEST(Prefixes, ANumberCountsOnlyIfItFits) {
   const auto speaker = [](std::string_view line) {
-    return DefaultGrammar()->prefixes.Split(line).all[0].origin.speaker;
+    return SplitLine(*DefaultGrammar(), line).pieces()[0].origin.speaker;
   };
   EXPECT_EQ(speaker("[rank004294967295]: x"), 4294967295);
   EXPECT_EQ(speaker("[rank004294967296]: x"), std::nullopt);
@@ -106,7 +109,7 @@ TEST(Prefixes, ANumberCountsOnlyIfItFits) {
 }
 
 TEST(Prefixes, AClockMayCountHoursPastADay) {
-  EXPECT_EQ(*DefaultGrammar()->prefixes.Split("31:13:14 step 5").all[0].text, "step 5");
+  EXPECT_EQ(*SplitLine(*DefaultGrammar(), "31:13:14 step 5").pieces()[0].text, "step 5");
 }
 
 TEST(Activity, ARequestIsLookedAtEvenIfColourHidesItsQuote) {
