@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <type_traits>
 #include <utility>
 
 #include "base/text.h"
@@ -62,6 +63,11 @@ struct Suspects {
   std::size_t newlines;
 };
 
+// Sift's time goes by its instructions, and one can load a byte straight into a vector. SSSE3 has
+// no such instruction, and GCC's way round that is six times as slow.
+using EightBytes =
+    std::conditional_t<HWY_TARGET == HWY_SSSE3, std::array<std::uint8_t, 8>, Sixteen>;
+
 // No branch here depends on the text: on a log with a rank's tag in every line, each would be
 // mispredicted.
 template <bool kAnchored>
@@ -103,9 +109,8 @@ HWY_NOINLINE void Sift(const Prefilter& filter, const char* text, std::size_t si
       hn::StoreMaskBits(d, hn::Eq(buckets, hn::Zero(d)),
                         reinterpret_cast<std::uint8_t*>(&suspects.cleared[i]) + lane / 8);
     }
-    // The word that ends eight places covers a long literal that starts at any of them. The loop's
-    // time goes by its instructions, and one of them both loads a byte and puts it in a vector.
-    Sixteen starts{};
+    // The word that ends eight places covers a long literal that starts at any of them.
+    EightBytes starts{};
 #pragma GCC unroll 8
     for (std::size_t word = 0; word < kBlock / kWindow; ++word)
       starts[word] = words.StartsOf(block + (word + 1) * kWindow - 1);

@@ -139,6 +139,11 @@ bool TemplateCache::RankSeenBefore(std::string_view text, std::size_t start, std
   return !rank_heads_.insert(head).second;
 }
 
-void TemplateCache::Clear() { *this = TemplateCache(); }
+void TemplateCache::Clear() {
+  // A search that starts without these goes without them to its end.
+  std::unique_ptr<PassedTags> tags = std::move(passed_tags_);
+  *this = TemplateCache();
+  if (tags != nullptr) *(passed_tags_ = std::move(tags)) = {};
+}
 
 }  // namespace firstfault

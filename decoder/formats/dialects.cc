@@ -239,8 +239,7 @@ std::optional<Dialects::Candidate> Dialects::FindFirst(std::string_view text) co
 ParsedAsserts Dialects::Parse(std::string_view text) const {
   ParsedAsserts parsed;
   parsed.rest = text;
-  // A torn line has one of the literals too.
-  if (filter_->Find(text, 0).literal == nullptr) return parsed;
+  if (!MayBeIn(text)) return parsed;
   // Records that lost their newlines share a line. Trying one dialect after another on all that is
   // left of it would take quadratic time, so the rest of such a line keeps to its first dialect.
   std::optional<Candidate> next = FindFirst(text);

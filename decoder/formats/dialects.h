@@ -41,6 +41,9 @@ class Dialects {
   static absl::StatusOr<Dialects> Create(const std::vector<std::string>& custom);
 
   std::vector<Literal> literals() const;
+  const Prefilter& filter() const { return *filter_; }
+  // A torn line has one of the literals too, and so has each of the device library's.
+  bool MayBeIn(std::string_view text) const { return filter_->Find(text, 0).literal != nullptr; }
   ParsedAsserts Parse(std::string_view text) const;
 
  private:

@@ -13,8 +13,8 @@ inline constexpr char kRootCause[] = "Root Cause (first observed failure):";
 bool ReadAssertionReport(const Piece& piece, Reading& reading);
 // torchrun's summary of its failed workers.
 bool ReadLauncherSummary(const Piece& piece, Reading& reading);
-// Tracebacks, and every single line that a row describes. A `marked` piece has a literal.
-bool ReadEvidence(const Piece& piece, bool marked, Reading& reading);
+// Tracebacks, and every single line that a row describes.
+bool ReadEvidence(const Piece& piece, Reading& reading);
 // Notes it if the log ends inside the traceback of an uncaught exception.
 void FinishTraceback(Reading& reading);
 

@@ -128,11 +128,11 @@ bool IsPastedException(std::string_view text) {
 
 }  // namespace
 
-bool ReadEvidence(const Piece& piece, bool marked, Reading& reading) {
+bool ReadEvidence(const Piece& piece, Reading& reading) {
   Shaped raw = piece.text.Passes<HasProgressBar>() ? piece.text.Part(WithoutProgressBar(piece.text))
                                                    : piece.text;
   if (ReadFaultStack(piece, reading) || ReadLastError(piece.origin, raw, reading) ||
-      (marked && ReadOpening(piece.origin, raw, reading))) {
+      ReadOpening(piece.origin, raw, reading)) {
     return true;
   }
   v1::OpenBlock* traceback = reading.blocks.Find(kTraceback, piece.origin);

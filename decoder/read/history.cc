@@ -29,13 +29,12 @@ bool EndsAttempt(std::string_view text) {
   return text.starts_with("  traceback : ") || Contains(text, "(exitcode: ");
 }
 
-// A quick test for most lines of a traceback. One that passes is a single piece with no progress
-// bar, and is neither ordinary nor an attempt's end.
+// Passes most lines of a traceback unparsed. Another writer's prefix, a progress bar and an
+// attempt's end all have a colon.
 bool IsIndented(std::string_view raw, std::string_view head) {
   if (!raw.starts_with(head)) return false;
   const std::string_view text = WithoutReturns(raw.substr(head.size()));
-  return text.starts_with("  ") && FindAnyOf<'\r', '[', '\x1b', 0, 0xC2>(text) == kNowhere &&
-         !EndsAttempt(text);
+  return text.starts_with("  ") && FindAnyOf<'\r', ':'>(text) == kNowhere;
 }
 
 bool IsOrdinary(const Grammar& grammar, const Shaped& text) {
@@ -77,7 +76,8 @@ std::string_view History::Tail(std::size_t bytes) const {
   return std::string_view(text_).substr(text_.size() - std::min(bytes, text_.size()));
 }
 
-// Calls `visit` with the writer's pieces, latest first, until it returns false.
+// Calls `visit` with the writer's pieces, latest first, until it returns false. It may be spared
+// the indented ones.
 template <class Visit>
 void History::WalkBack(const Grammar& grammar, const Origin& writer, bool indented_too,
                        Visit visit) const {
@@ -91,23 +91,24 @@ void History::WalkBack(const Grammar& grammar, const Origin& writer, bool indent
   std::optional<std::string_view> head;
   for (int parsed = 0; !text.empty() && parsed < kMostLinesParsed;) {
     const std::size_t start = LineStart(text, 0, text.size() - 1);
-    const std::string_view line = text.substr(start, text.size() - 1 - start);
+    const std::string_view line = text.substr(start, text.find('\n', text.size() - 1) - start);
     text = text.substr(0, start);
     if (!indented_too && head && IsIndented(line, *head)) {
       ++parsed;
       continue;
     }
-    bool labelled = true;
-    writer.ForEachLabel(Layer::kNone, [&](Layer, std::string_view label) {
-      labelled = labelled && Contains(line, label);
-    });
-    if (!labelled) {
+    if (!Contains(line, longest)) {
       // Among thousands of writers, few lines are this one's.
       const std::size_t label = FindLast(text, longest);
       if (label == kNowhere) return;
       text = text.substr(0, text.find('\n', label) + 1);
       continue;
     }
+    bool labelled = true;
+    writer.ForEachLabel(Layer::kNone, [&](Layer, std::string_view label) {
+      labelled = labelled && (label.data() == longest.data() || Contains(line, label));
+    });
+    if (!labelled) continue;
     const std::optional<ContainerRecord> record = OpenEnvelope(line);
     if (record && record->partial) continue;
     const SplitLine split(grammar, record ? record->text : line);

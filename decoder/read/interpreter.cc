@@ -148,14 +148,12 @@ bool Interpreter::ReadUnwrapped(std::string_view line) {
       NameRank(piece.origin);
       continue;
     }
-    // Most lines of a traceback have no literal, and need not be searched for each one.
-    const bool has_literal = split.HasLiteral(piece);
-    const bool may_assert = has_literal || piece.interrupted ||
+    const bool may_assert = split.MayAssert(piece) || piece.interrupted ||
                             reading_.blocks.Find(BlockKind::kFragment, piece.origin) != nullptr;
     if (may_assert && ReadAsserts(piece)) {
       assert_line = true;
     } else if (!ReadLauncherSummary(piece, reading_) && !ReadAssertionReport(piece, reading_) &&
-               !ReadEvidence(piece, has_literal, reading_) && !piece.text.Passes<IsBlank>()) {
+               !ReadEvidence(piece, reading_) && !piece.text.Passes<IsBlank>()) {
       reading_.restarts.ReadOrdinary(piece.text);
     }
     NameRank(piece.origin);

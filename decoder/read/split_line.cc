@@ -12,7 +12,7 @@ struct Form {
   std::uint32_t uses = 0;
   Prefixes::Head head;
   // These two are of the text behind the head, if that is one piece.
-  std::optional<bool> has_literal;
+  std::optional<bool> may_assert;
   Shaped::Answers answers;
 };
 
@@ -25,9 +25,9 @@ Form& FormOf(const Grammar& grammar, const Shaped& line) {
 [[gnu::noinline]] void WorkOut(const Grammar& grammar, std::string_view line, Form& form) {
   form.head = grammar.prefixes.HeadOf(line);
   const std::string_view text = line.substr(form.head.size);
-  form.has_literal.reset();
-  if (form.head.alone && !grammar.prefilter.MayDependOnDigits(text))
-    form.has_literal = grammar.MayHoldEvidence(text);
+  form.may_assert.reset();
+  if (form.head.alone && !grammar.dialects.filter().MayDependOnDigits(text))
+    form.may_assert = grammar.dialects.MayBeIn(text);
 }
 
 }  // namespace
@@ -59,7 +59,7 @@ SplitLine::SplitLine(const Grammar& grammar, std::string_view line, bool numbere
   // Tests are made as they are needed, so the answers are fetched at uses 2, 4, 8 and so on.
   if ((form->uses & (form->uses - 1)) == 0)
     form->answers = form->uses == 1 ? Shaped::Answers() : whole.Part(text).Remembered();
-  has_literal_ = form->has_literal;
+  may_assert_ = form->may_assert;
   pieces_.all.emplace_back(form->head.places, whole, whole.Part(text, form->answers));
 }
 

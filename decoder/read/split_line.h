@@ -27,9 +27,9 @@ class SplitLine {
 
   std::string_view clean() const { return clean_; }
   std::span<const Piece> pieces() const { return pieces_.all; }
-  // Whether one of the pieces may hold evidence.
-  bool HasLiteral(const Piece& piece) const {
-    return has_literal_ ? *has_literal_ : grammar_.MayHoldEvidence(piece.text);
+  // Whether one of the pieces has a dialect's literal.
+  bool MayAssert(const Piece& piece) const {
+    return may_assert_ ? *may_assert_ : grammar_.dialects.MayBeIn(piece.text);
   }
 
  private:
@@ -37,7 +37,7 @@ class SplitLine {
   std::string room_;
   std::string_view clean_;
   Pieces pieces_;
-  std::optional<bool> has_literal_;
+  std::optional<bool> may_assert_;
 };
 
 }  // namespace firstfault

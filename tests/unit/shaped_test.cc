@@ -6,6 +6,7 @@
 #include <gtest/gtest.h>
 
 #include <random>
+#include <set>
 
 #include "decoder/formats/work.h"
 #include "decoder/read/split_line.h"
@@ -32,6 +33,25 @@ TEST(Shaped, IsTestedOnceForAllLinesOfItsShape) {
   EXPECT_EQ(times_tested, 2);
 }
 
+TEST(Shaped, HasAKeyThatEveryByteButADigitChanges) {
+  std::set<std::uint64_t> hashes;
+  std::size_t shapes = 0;
+  for (std::size_t size = 1; size <= 100; ++size) {
+    for (std::size_t at = 0; at < size; ++at) {
+      std::string text(size, '0');
+      const MemoKey zeros = Shaped(text).key();
+      text[at] = '9';
+      ASSERT_EQ(Shaped(text).key(), zeros) << text;
+      for (const char byte : {'\0', ' ', '/', ':', '\xB0'}) {
+        text[at] = byte;
+        hashes.insert(Shaped(text).key().hash);
+        ++shapes;
+      }
+    }
+  }
+  EXPECT_EQ(hashes.size(), shapes);
+}
+
 TEST(Shaped, GivesEachPartItsOwnAnswers) {
   for (const std::size_t padding : {std::size_t{0}, Shaped::kLongest}) {
     const std::string text = "a:b c" + std::string(padding, ' ');
@@ -56,7 +76,7 @@ std::string Described(const Grammar& grammar, std::string_view line) {
     text += fmt::format("{} {} {} {} {} {} {} {} {} <{}>\n", it.layers(), it.Key(Layer::kNone),
                         number(it.rank()), number(it.local_rank()), number(it.speaker), it.host(),
                         it.labelled_by_logger(), printed ? absl::ToUnixNanos(printed->time) : 0,
-                        split.HasLiteral(piece), *piece.text);
+                        split.MayAssert(piece), *piece.text);
   }
   return text;
 }
@@ -79,7 +99,8 @@ TEST(Prefixes, ARememberedSplitIsTheLinesOwnWhateverTheDigits) {
                                     "node02:11: ",
                                     "job7/3> ",
                                     "\r"};
-  const auto with_template = Grammar::Create({.line_prefixes = {"job7/${rank}> "}});
+  const auto with_template = Grammar::Create(
+      {.dialects = {"(?P<condition>check 7) failed"}, .line_prefixes = {"job7/${rank}> "}});
   ASSERT_TRUE(with_template.ok());
   std::mt19937 random(1);
   for (int round = 0; round < 1000; ++round) {
@@ -87,7 +108,7 @@ TEST(Prefixes, ARememberedSplitIsTheLinesOwnWhateverTheDigits) {
     std::string line;
     for (std::size_t left = 1 + random() % 3; left > 0; --left)
       line += kPrefixes[random() % kPrefixes.size()];
-    line += round % 3 == 0 ? "NVRM: Xid (0000:3b:00)" : "step 5";
+    line += round % 3 == 0 ? "check 7 failed" : "step 5";
     for (int variant = 0; variant < 6; ++variant) {
       const std::string remembered = Described(grammar, line);
       const NoMemos afresh;
@@ -115,6 +136,12 @@ TEST(Prefixes, AClockMayCountHoursPastADay) {
 TEST(Activity, ARequestIsLookedAtEvenIfColourHidesItsQuote) {
   EXPECT_TRUE(MayShowActivity("\"GET /v1 HTTP/1.1\" \x1b[32m200 OK\x1b[0m"));
   EXPECT_FALSE(MayShowActivity("\"GET /v1 HTTP/1.1\" \x1b[32m204 OK\x1b[0m"));
+}
+
+TEST(Activity, ALineIsIdleOnlyIfNoneOfItsShapeShowsAny) {
+  EXPECT_TRUE(IsIdle("  - local_batch_size: 16"));
+  for (const char* line : {"step 5", "st\x1b[0mep 5", "\"GET /start\" 204 OK", "x\rstep 5"})
+    EXPECT_FALSE(IsIdle(line)) << line;
 }
 
 }  // namespace
