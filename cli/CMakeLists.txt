@@ -8,7 +8,7 @@ add_dependencies(firstfault firstfault_python_package)
 find_library(grpc_archive libgrpc.a)
 if(grpc_archive AND NOT CMAKE_CXX_FLAGS_RELEASE MATCHES "sanitize")
   get_filename_component(folder ${grpc_archive} DIRECTORY)
-  set(archives absl_* address_sorting gpr grpc grpc++ jemalloc_pic protobuf re2 upb)
+  set(archives absl_* address_sorting gpr grpc grpc++ protobuf re2 upb)
   list(TRANSFORM archives REPLACE ".+" "${folder}/lib\\0.a")
   file(GLOB archives ${archives})
   # Ours are in the group so that it has all they need, before any shared library is named.

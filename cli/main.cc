@@ -3,10 +3,6 @@
 #include "cli/query/query_commands.h"
 #include "cli/run/run_command.h"
 
-// jemalloc reads this. With glibc's allocator and small pages, a log of many failures takes a third
-// longer.
-extern "C" const char* const malloc_conf = "thp:always,narenas:2";
-
 int main(int argc, char** argv) {
   firstfault::Command program(
       "firstfault",
