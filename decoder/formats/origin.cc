@@ -6,7 +6,6 @@
 
 #include "base/text.h"
 #include "decoder/formats/prefix_pattern.h"
-#include "decoder/limits.h"
 
 namespace firstfault {
 namespace {

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "absl/time/time.h"
+#include "decoder/limits.h"
 
 namespace firstfault {
 
@@ -36,6 +37,10 @@ struct OriginPlaces {
     // 0 if the line has no such part.
     std::uint32_t size : 9 = 0;
   };
+  // A container's records are joined into a line of up to twice the limit.
+  static_assert(2 * limits::kLineBytes + limits::kPrefixBytes < 1 << 23 &&
+                limits::kPrefixBytes < 1 << 9);
+  static_assert(static_cast<int>(Layer::kNone) <= 8);
 
   // Takes in a prefix that starts at line[start].
   void Note(const PrefixMatch& match, Layer layer, std::string_view line, std::size_t start);

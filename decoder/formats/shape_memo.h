@@ -31,8 +31,9 @@ struct MemoKey {
   static MemoKey Exact(std::string_view text);
   // For another question about the same text.
   MemoKey With(std::uint64_t number) const {
-    const std::uint64_t mixed = (hash ^ hash >> 32) * 0x9E3779B97F4A7C15U;
-    return {mixed + number * 0xD6E8FEB86659FD93U, size};
+    // A table goes by the low bits, so all of the number's must reach them.
+    const std::uint64_t sum = hash + number * 0xD6E8FEB86659FD93U;
+    return {(sum ^ sum >> 32) * 0x9E3779B97F4A7C15U, size};
   }
   bool operator==(const MemoKey&) const = default;
 };

@@ -30,8 +30,11 @@ std::uint64_t Shaped::Hash(std::string_view text) {
     const Sixteen values = bytes - '0';
     const auto [low, high] = std::bit_cast<std::array<std::uint64_t, 2>>(
         bytes - (values & std::bit_cast<Sixteen>(values < 10)));
-    const absl::uint128 product = absl::uint128(low ^ 0xD6E8FEB86659FD93U) * (high ^ hash);
-    hash = absl::Uint128High64(product) ^ absl::Uint128Low64(product);
+    const std::uint64_t left = low ^ 0xD6E8FEB86659FD93U;
+    const std::uint64_t right = high ^ hash;
+    const absl::uint128 product = absl::uint128(left) * right;
+    // The factors go in too, or one of 0 would erase all that came before.
+    hash = (left + right) ^ absl::Uint128High64(product) ^ absl::Uint128Low64(product);
   };
   if (size < sizeof(Sixteen)) {
     std::array<char, sizeof(Sixteen)> padded{};

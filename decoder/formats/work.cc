@@ -40,8 +40,7 @@ bool IsWork(const Shaped& line) {
   return line.Passes<IsStep>() || (line.Passes<HasOk>() && Contains(line, "\" 200 OK"));
 }
 
-// Whether any line of this one's shape may show activity.
-bool IsActive(std::string_view raw) {
+bool MayBeActive(std::string_view raw) {
   std::string room;
   const std::string_view clean = CleanLine(raw, room);
   // A progress bar's updates are judged one by one, and a request by its digits.
@@ -50,7 +49,7 @@ bool IsActive(std::string_view raw) {
 
 }  // namespace
 
-bool IsIdle(const Shaped& raw) { return !raw.Passes<IsActive>(); }
+bool IsIdle(const Shaped& raw) { return !raw.Passes<MayBeActive>(); }
 
 const Prefilter& ActivityFilter() {
   static const Prefilter filter([] {

@@ -1,7 +1,6 @@
 #include "decoder/read/history.h"
 
 #include <algorithm>
-#include <iterator>
 #include <utility>
 
 #include "base/text.h"
@@ -76,10 +75,10 @@ std::string_view History::Tail(std::size_t bytes) const {
   return std::string_view(text_).substr(text_.size() - std::min(bytes, text_.size()));
 }
 
-// Calls `visit` with the writer's pieces, latest first, until it returns false. It may be spared
-// the indented ones.
+// Calls `visit` with the writer's pieces, latest first, until it returns false. If indented ones
+// are unwanted, most of those are left out.
 template <class Visit>
-void History::WalkBack(const Grammar& grammar, const Origin& writer, bool indented_too,
+void History::WalkBack(const Grammar& grammar, const Origin& writer, Indented indented,
                        Visit visit) const {
   std::string_view text = Tail(limits::kHistoryBytes);
   if (text.size() < size_ + borrowed_.size()) text.remove_prefix(text.find('\n') + 1);
@@ -93,7 +92,7 @@ void History::WalkBack(const Grammar& grammar, const Origin& writer, bool indent
     const std::size_t start = LineStart(text, 0, text.size() - 1);
     const std::string_view line = text.substr(start, text.find('\n', text.size() - 1) - start);
     text = text.substr(0, start);
-    if (!indented_too && head && IsIndented(line, *head)) {
+    if (indented == Indented::kUnwanted && head && IsIndented(line, *head)) {
       ++parsed;
       continue;
     }
@@ -130,7 +129,7 @@ void History::WalkBack(const Grammar& grammar, const Origin& writer, bool indent
 std::vector<std::string> History::Previous(const Grammar& grammar, const Origin& writer,
                                            std::size_t most) const {
   std::vector<std::string> lines;
-  WalkBack(grammar, writer, true, [&](std::string_view text) {
+  WalkBack(grammar, writer, Indented::kWanted, [&](std::string_view text) {
     lines.emplace_back(text);
     return lines.size() < most;
   });
@@ -152,7 +151,7 @@ std::vector<std::string> History::Context(const Grammar& grammar, const Origin& 
   };
   if (!grammar.capture_context) return lines;
   if (!glued.empty()) keep(glued);
-  WalkBack(grammar, writer, false, keep);
+  WalkBack(grammar, writer, Indented::kUnwanted, keep);
   std::ranges::reverse(lines);
   return lines;
 }

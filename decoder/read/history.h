@@ -39,8 +39,10 @@ class History {
                                    std::string_view glued) const;
 
  private:
+  enum class Indented : std::uint8_t { kWanted, kUnwanted };
+
   template <class Visit>
-  void WalkBack(const Grammar& grammar, const Origin& writer, bool indented_too, Visit visit) const;
+  void WalkBack(const Grammar& grammar, const Origin& writer, Indented indented, Visit visit) const;
 
   void Copy() const;
 

@@ -6,28 +6,27 @@ namespace firstfault {
 namespace {
 
 // What all lines of one shape have in common.
-struct Form {
+struct Layout {
   bool clean = false;
   // The rest is worked out when a line is first split.
-  std::uint32_t uses = 0;
-  Prefixes::Head head;
-  // These two are of the text behind the head, if that is one piece.
+  std::optional<Prefixes::Head> head;
+  // These are of the text behind the head, if that is one piece.
   std::optional<bool> may_assert;
   Shaped::Answers answers;
+  std::uint32_t uses = 0;
 };
 
 // Valid until the next call.
-Form& FormOf(const Grammar& grammar, const Shaped& line) {
-  thread_local ShapeMemo<Form, 1750> memo;
-  return memo.Recall(grammar.prefixes.KeyOf(line), [&] { return Form{.clean = IsClean(line)}; });
+Layout& LayoutOf(const Grammar& grammar, const Shaped& line) {
+  thread_local ShapeMemo<Layout, 1750> memo;
+  return memo.Recall(grammar.prefixes.KeyOf(line), [&] { return Layout{.clean = IsClean(line)}; });
 }
 
-[[gnu::noinline]] void WorkOut(const Grammar& grammar, std::string_view line, Form& form) {
-  form.head = grammar.prefixes.HeadOf(line);
-  const std::string_view text = line.substr(form.head.size);
-  form.may_assert.reset();
-  if (form.head.alone && !grammar.dialects.filter().MayDependOnDigits(text))
-    form.may_assert = grammar.dialects.MayBeIn(text);
+[[gnu::noinline]] void WorkOut(const Grammar& grammar, std::string_view line, Layout& layout) {
+  layout = {.clean = layout.clean, .head = grammar.prefixes.HeadOf(line)};
+  const std::string_view text = line.substr(layout.head->size);
+  if (layout.head->alone && !grammar.dialects.filter().MayDependOnDigits(text))
+    layout.may_assert = grammar.dialects.MayBeIn(text);
 }
 
 }  // namespace
@@ -43,24 +42,25 @@ std::optional<std::uint32_t> LeadingNumber(std::string_view& line) {
 SplitLine::SplitLine(const Grammar& grammar, std::string_view line, bool numbered)
     : grammar_(grammar), clean_(WithoutReturns(line)) {
   Shaped whole(clean_);
-  Form* form = &FormOf(grammar, whole);
-  if (!form->clean || numbered) {
+  Layout* layout = &LayoutOf(grammar, whole);
+  if (!layout->clean || numbered) {
     std::string_view rest = clean_ = CleanLine(line, room_);
     if (numbered) LeadingNumber(rest);
-    form = &FormOf(grammar, whole = rest);
+    whole = rest;
+    layout = &LayoutOf(grammar, whole);
   }
-  if (form->head.places.depends_on_digits) form->uses = 0;
-  if (form->uses++ == 0) WorkOut(grammar, whole, *form);
-  if (!form->head.alone) {
-    grammar.prefixes.Split(whole, form->head, pieces_);
+  if (!layout->head || layout->head->places.depends_on_digits) WorkOut(grammar, whole, *layout);
+  const Prefixes::Head& head = *layout->head;
+  if (!head.alone) {
+    grammar.prefixes.Split(whole, head, pieces_);
     return;
   }
-  const std::string_view text = whole->substr(form->head.size);
-  // Tests are made as they are needed, so the answers are fetched at uses 2, 4, 8 and so on.
-  if ((form->uses & (form->uses - 1)) == 0)
-    form->answers = form->uses == 1 ? Shaped::Answers() : whole.Part(text).Remembered();
-  may_assert_ = form->may_assert;
-  pieces_.all.emplace_back(form->head.places, whole, whole.Part(text, form->answers));
+  const std::string_view text = whole->substr(head.size);
+  // Tests are made as they are needed, so their answers are fetched after 1, 2, 4, 8... uses.
+  const std::uint32_t uses = layout->uses++;
+  if (uses != 0 && (uses & (uses - 1)) == 0) layout->answers = whole.Part(text).Remembered();
+  may_assert_ = layout->may_assert;
+  pieces_.all.emplace_back(head.places, whole, whole.Part(text, layout->answers));
 }
 
 }  // namespace firstfault

@@ -52,6 +52,22 @@ TEST(Shaped, HasAKeyThatEveryByteButADigitChanges) {
   EXPECT_EQ(hashes.size(), shapes);
 }
 
+TEST(Shaped, HasAKeyThatNoLaterBytesErase) {
+  const std::string zero_factor = "\x93\xFD\x59\x66\xB8\xFE\xE8\xD6 and eight more";
+  EXPECT_NE(Shaped("sixteen bytes: a" + zero_factor).key(),
+            Shaped("sixteen bytes: b" + zero_factor).key());
+}
+
+TEST(Shaped, SpreadsItsPartsOfOneSizeOverATable) {
+  const std::string text(1010, 'x');
+  const Shaped line(text);
+  ASSERT_NE(line.key().hash, 0);
+  std::set<std::uint16_t> low_bits;
+  for (std::size_t start = 0; start < 1000; ++start)
+    low_bits.insert(static_cast<std::uint16_t>(line.Part(line->substr(start, 10)).key().hash));
+  EXPECT_GT(low_bits.size(), 950);
+}
+
 TEST(Shaped, GivesEachPartItsOwnAnswers) {
   for (const std::size_t padding : {std::size_t{0}, Shaped::kLongest}) {
     const std::string text = "a:b c" + std::string(padding, ' ');
