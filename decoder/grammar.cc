@@ -11,10 +11,24 @@
 namespace firstfault {
 namespace {
 
-// Four bytes that short literals share, or that are rarer in public logs than their first four.
-// They affect only speed.
-constexpr std::string_view kAnchors[] = {"rror", "RROR", "sert", "ille", "ut P", "eepE",
-                                         "at()", "ELLE", "lure", "(PCI", "gnal"};
+// Four bytes that short literals share, or that are rarer in public logs than their first four. The
+// rest spare long literals a common first word, such as "running". They affect only speed.
+constexpr std::string_view kAnchors[] = {"rror",
+                                         "RROR",
+                                         "sert",
+                                         "ille",
+                                         "ut P",
+                                         "eepE",
+                                         "at()",
+                                         "ELLE",
+                                         "lure",
+                                         "(PCI",
+                                         "gnal",
+                                         "g low on memory",
+                                         "memory pressure",
+                                         "ation timed out",
+                                         "hared libraries",
+                                         "ted that one or"};
 
 }  // namespace
 

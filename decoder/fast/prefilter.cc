@@ -232,9 +232,11 @@ double Looseness(const Nibbles& nibbles) {
 }
 
 std::size_t AnchorOf(const Literal& literal, std::span<const std::string_view> anchors) {
-  if (literal.text.size() >= Prefilter::kLongBytes || literal.kind != Literal::kEvidence) return 0;
+  if (literal.kind != Literal::kEvidence) return 0;
+  const bool is_long = literal.text.size() >= Prefilter::kLongBytes;
   for (const std::string_view anchor : anchors) {
-    if (const std::size_t at = literal.text.find(anchor); at != std::string::npos) return at;
+    const std::size_t at = literal.text.find(anchor);
+    if (at != kNowhere && is_long == (anchor.size() >= Prefilter::kLongBytes)) return at;
   }
   return 0;
 }

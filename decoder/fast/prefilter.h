@@ -36,7 +36,8 @@ struct Literal {
 // lets too much through beyond some thirty literals. So long literals go into a WordTable.
 //
 // Four positions are a quarter faster, and enough if the short literals have few anchors between
-// them: four bytes, such as "rror", by which the search finds each literal that holds them.
+// them: four bytes, such as "rror", by which the search finds each literal that holds them. A long
+// literal is found by its first kLongBytes, unless it holds an anchor of that size.
 class Prefilter {
  public:
   static constexpr std::size_t kWindow = WordTable::kWord;
