@@ -69,6 +69,7 @@ absl::StatusOr<bool> SavedJob::Read(const std::string& path, bool named, FedLog&
                                     std::size_t source, const Advance& advance) {
   enum class Form : std::uint8_t { kUnknown, kText, kExport, kOther } form = Form::kUnknown;
   std::string held;
+  bool only_returns = false;
   const Arrival arrival{.written_by = WrittenBy(path)};
   const absl::Status status = ReadSavedText(path, [&](std::string_view text, std::uint64_t stored) {
     advance(stored);
@@ -76,7 +77,10 @@ absl::StatusOr<bool> SavedJob::Read(const std::string& path, bool named, FedLog&
       const std::string_view name = BaseName(path);
       const bool wanted = named || (LooksLikeLog(name) && (SurelyLog(name) || !LooksBinary(text)));
       form = ParseExport(text) ? Form::kExport : wanted ? Form::kText : Form::kOther;
+      // A progress bar's updates start with theirs.
+      only_returns = form == Form::kText && !text.starts_with('\r') && Contains(text, "\r");
     }
+    only_returns = only_returns && !Contains(text, "\n");
     if (form == Form::kExport && held.size() + text.size() > kLargestExport) {
       log.AddGap(ShownPath(path), "it is an export of over 256 MiB, and was read as plain text");
       log.Feed(source, std::exchange(held, {}), arrival, {});
@@ -99,6 +103,12 @@ absl::StatusOr<bool> SavedJob::Read(const std::string& path, bool named, FedLog&
   const std::lock_guard lock(mutex_);
   if (form != Form::kOther && (status.ok() || absl::IsDataLoss(status))) ++files_read_;
   if (!status.ok() && !named) warnings_.push_back(complaint);
+  if (only_returns) {
+    warnings_.push_back(ShownPath(path) +
+                        " has carriage returns and no newline, so it is read as one line and some "
+                        "evidence may be missed; if they end its lines, convert it with "
+                        "tr '\\r' '\\n'");
+  }
   found_text_ |= form == Form::kText || form == Form::kExport;
   if (parsed && parsed->damaged)
     coverage_.AddGap(log.identity(), ShownPath(path), "its JSON is damaged or cut short");

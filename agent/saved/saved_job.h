@@ -28,7 +28,7 @@ class SavedJob {
 
   const std::vector<v1::Observation>& observations() const { return observations_; }
   v1::JobCoverage coverage() const;
-  // Why each file that was not named could not be read.
+  // Why each file that was not named could not be read, and which files may have been misread.
   const std::vector<std::string>& warnings() const { return warnings_; }
   bool read_nothing() const { return files_read_ == 0; }
   bool found_text() const { return found_text_; }

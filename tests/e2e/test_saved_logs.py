@@ -247,6 +247,22 @@ def test_a_file_that_cannot_be_read_is_a_warning_and_a_gap(tmp_path, name):
     assert [gap["path"] for gap in report["coverage"]["gaps"]] == [str(tmp_path / name)]
 
 
+@pytest.mark.parametrize(
+    ("text", "warned"),
+    [
+        ("step 1\rstep 2\r", True),
+        ("step 1\r\nstep 2\r\n", False),
+        ("\r 1%|\r 2%|", False),
+        ("step 1\r" * 30_000 + "\n", False),
+    ],
+    ids=["returns", "crlf", "bar", "late-newline"],
+)
+def test_lines_that_end_in_a_carriage_return_alone_get_a_warning(tmp_path, text, warned):
+    append(tmp_path / "train.log", text.encode())
+    result = run("firstfault", "decode", tmp_path / "train.log")
+    assert (result.returncode, "train.log has carriage returns" in result.stderr) == (0, warned)
+
+
 def test_with_nothing_else_to_read_it_is_an_error(tmp_path):
     STRAYS["dangling.log"](tmp_path / "a.log")
     for path in (tmp_path, tmp_path / "a.log"):
