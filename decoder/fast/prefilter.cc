@@ -7,7 +7,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "base/text.h"
+#include "base/search.h"
 #include "decoder/fast/instruction_set.h"
 
 // Highway compiles this file once for each instruction set.
@@ -259,12 +259,9 @@ Prefilter::Prefilter(std::vector<Literal> literals, std::span<const std::string_
   std::array<Nibbles, 8> nibbles{};
   std::vector<std::string_view> long_ones;
   for (std::uint32_t i = 0; i < literals_.size(); ++i) {
-    const std::string& whole = literals_[i].text;
-    if (const auto digit = std::ranges::find_if(whole, IsDigit); digit != whole.end())
-      before_digits_.emplace_back(whole.begin(), literals_[i].ignore_case ? whole.begin() : digit);
     Head& head = heads_.emplace_back();
     head.anchor = AnchorOf(literals_[i], anchors);
-    std::string_view text = std::string_view(whole).substr(head.anchor);
+    std::string_view text = std::string_view(literals_[i].text).substr(head.anchor);
     if (text.size() < sizeof(std::uint32_t)) {
       has_tiny_ = true;
       continue;
@@ -323,10 +320,6 @@ Prefilter::Hit Prefilter::Find(std::string_view text, std::size_t from, Passes p
   Hit hit{from, 0, nullptr};
   FIRSTFAULT_DISPATCH(Search)(*this, text, passes, tag_is_shared_ ? nullptr : passed, hit);
   return hit;
-}
-
-bool Prefilter::MayDependOnDigits(std::string_view text) const {
-  return std::ranges::any_of(before_digits_, [&](auto& start) { return Contains(text, start); });
 }
 
 bool Prefilter::InPlainly(std::string_view line) const {

@@ -70,9 +70,6 @@ class Prefilter {
   // The same answer with no tables, to hold Find to.
   bool InPlainly(std::string_view line) const;
 
-  // False only if all texts of this one's shape have the same literals.
-  bool MayDependOnDigits(std::string_view text) const;
-
   const std::vector<Literal>& literals() const { return literals_; }
   const Tables& tables() const { return tables_; }
   bool anchored() const { return anchored_; }
@@ -125,8 +122,6 @@ class Prefilter {
   };
 
   std::vector<Literal> literals_;
-  // Of each literal that has a digit, the text before it. "" stands for one that ignores case.
-  std::vector<std::string> before_digits_;
   // One for each literal. Their numbers start at 1, so that 0 can end a list.
   std::vector<Head> heads_{1};
   std::array<std::uint16_t, 1U << kSlotBits> starts_{};

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/text.h"
+#include "decoder/formats/clean_line.h"
 
 namespace firstfault {
 namespace {
@@ -113,8 +114,7 @@ bool TemplateCache::RankSeenBefore(std::string_view text, std::size_t start, std
       std::memcmp(after.data(), last_after_->data(), kBytesAfterRank) != 0) {
     const bool plain = StartsPlainly(after);
     if (!plain) {
-      after = after.substr(0, after.find('\n'));
-      while (after.ends_with('\r')) after.remove_suffix(1);
+      after = WithoutReturns(after.substr(0, after.find('\n')));
       if (MayChangeWhenCleaned(after.substr(0, kBytesAfterRank))) return false;
     }
     last_after_.reset();

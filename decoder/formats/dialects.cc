@@ -214,6 +214,9 @@ absl::StatusOr<Dialects> Dialects::Create(const std::vector<std::string>& custom
     dialects.dialects_.push_back({row.name, std::move(literals), Pattern(row.pattern), row.traits});
   }
   dialects.filter_ = std::make_shared<Prefilter>(dialects.literals());
+  dialects.blind_to_digits_ =
+      std::ranges::none_of(dialects.filter_->literals(),
+                           [](const Literal& it) { return std::ranges::any_of(it.text, IsDigit); });
   return dialects;
 }
 

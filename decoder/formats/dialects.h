@@ -41,9 +41,10 @@ class Dialects {
   static absl::StatusOr<Dialects> Create(const std::vector<std::string>& custom);
 
   std::vector<Literal> literals() const;
-  const Prefilter& filter() const { return *filter_; }
   // A torn line has one of the literals too, and so has each of the device library's.
   bool MayBeIn(std::string_view text) const { return filter_->Find(text, 0).literal != nullptr; }
+  // Whether that is the same for all texts of one shape.
+  bool blind_to_digits() const { return blind_to_digits_; }
   ParsedAsserts Parse(std::string_view text) const;
 
  private:
@@ -62,6 +63,7 @@ class Dialects {
 
   std::vector<Dialect> dialects_;
   std::shared_ptr<const Prefilter> filter_;
+  bool blind_to_digits_ = true;
 };
 
 }  // namespace firstfault

@@ -68,11 +68,10 @@ std::vector<Literal> Interpreter::Literals() {
 
 Interpreter::Outcome Interpreter::Read(std::string_view line, bool marked) {
   reading_.blocks.Expire();
-  const bool was_in_record = in_record();
-  const bool was_attentive = was_in_record || reading_.sequel.counting();
+  const bool was_attentive = attentive();
   plain_.reset();
   bool assert_line = false;
-  if (!was_in_record && !marked && !reading_.grammar.MayHoldEvidence(line)) {
+  if (!in_record() && !marked && !reading_.grammar.MayHoldEvidence(line)) {
     const Shaped shaped(line);
     ReadOrdinary(shaped);
     NameRanks(shaped);

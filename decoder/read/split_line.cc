@@ -25,7 +25,7 @@ Layout& LayoutOf(const Grammar& grammar, const Shaped& line) {
 [[gnu::noinline]] void WorkOut(const Grammar& grammar, std::string_view line, Layout& layout) {
   layout = {.clean = layout.clean, .head = grammar.prefixes.HeadOf(line)};
   const std::string_view text = line.substr(layout.head->size);
-  if (layout.head->alone && !grammar.dialects.filter().MayDependOnDigits(text))
+  if (layout.head->alone && grammar.dialects.blind_to_digits())
     layout.may_assert = grammar.dialects.MayBeIn(text);
 }
 
