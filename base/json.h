@@ -1,6 +1,5 @@
 #pragma once
 
-#include <iosfwd>
 #include <string>
 
 namespace google::protobuf {
@@ -10,11 +9,8 @@ class Message;
 namespace firstfault {
 
 // Protobuf JSON with the field names of the .proto. Empty lists are printed; unset optional
-// fields are not.
+// fields are not. Bytes that are not UTF-8 become U+FFFD.
 std::string ToJson(const google::protobuf::Message& message);
-
-// The same, without holding it all.
-void PrintJson(const google::protobuf::Message& message, std::ostream& out);
 
 // The same on one line, with no newline.
 std::string ToJsonLine(const google::protobuf::Message& message);

@@ -1,5 +1,6 @@
 #include "agent/find/file_names.h"
 
+#include <algorithm>
 #include <tuple>
 
 #include "decoder/formats/pattern.h"
@@ -30,8 +31,33 @@ bool SurelyLog(std::string_view name) {
 }
 
 bool MayBeExport(std::string_view name) {
-  static const Pattern kExport(R"(^[^.].*\.(?:ipynb|json)(?:\.gz)?$)");
+  static const Pattern kExport(R"(^[^.].*\.(?:ipynb|json)$)");
   return kExport.In(name);
+}
+
+bool NamedAsData(std::string_view name) {
+  return std::ranges::any_of(std::array{".json", ".jsonl", ".ndjson", ".csv", ".tsv"},
+                             [&](const char* ending) { return name.ends_with(ending); });
+}
+
+bool MayBeArchive(std::string_view name) {
+  const std::string_view stem = WithoutArchiveEnding(name);
+  return stem.size() < name.size() && (LooksLikeLog(stem) || MayBeExport(stem));
+}
+
+std::string_view WithoutCompression(std::string_view path) {
+  for (const std::string_view ending : kCompressionEndings) {
+    if (path.ends_with(ending)) return path.substr(0, path.size() - ending.size());
+  }
+  return path;
+}
+
+std::string_view WithoutArchiveEnding(std::string_view path) {
+  const std::string_view plain = WithoutCompression(path);
+  for (const std::string_view ending : {".tar", ".zip", ".tgz", ".tbz2", ".txz", ".tzst"}) {
+    if (plain.ends_with(ending)) return plain.substr(0, plain.size() - ending.size());
+  }
+  return path;
 }
 
 std::optional<std::string> RotatedFrom(std::string_view path) {

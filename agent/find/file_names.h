@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,6 +14,17 @@ bool LooksLikeLog(std::string_view name);
 bool SurelyLog(std::string_view name);
 // A notebook, or JSON that a log service may have written.
 bool MayBeExport(std::string_view name);
+// JSON or CSV of any kind.
+bool NamedAsData(std::string_view name);
+// A tar or zip file, unless it is a checkpoint such as "model.pth.tar".
+bool MayBeArchive(std::string_view name);
+
+inline constexpr std::array<std::string_view, 7> kCompressionEndings = {
+    ".gz", ".bz2", ".xz", ".lzma", ".zst", ".zstd", ".lz4"};
+// "train.log" for "train.log.xz".
+std::string_view WithoutCompression(std::string_view path);
+// "logs" for "logs.tar.gz" and "logs.zip".
+std::string_view WithoutArchiveEnding(std::string_view path);
 
 // "train.log" for "train.log.1", "train.log-20250304" and "0.log.20250304-100000.gz".
 std::optional<std::string> RotatedFrom(std::string_view path);

@@ -14,14 +14,18 @@
 namespace firstfault {
 namespace {
 
-// A JSON object or CSV row is a record if it has both of a row's fields.
+// A JSON object or CSV row is a record if it has all the fields that a row names.
 struct RecordForm {
   std::string_view text;
+  // Empty for records that have none.
   std::string_view time;
+  // For a form whose other fields are common in any data.
+  std::string_view mark;
 };
 
 constexpr RecordForm kRecordForms[] = {
     // CloudWatch: {"timestamp": 1741082045000, "message": "...", "logStreamName": "..."}
+    // Datadog's API has the same in each log's "attributes".
     {"message", "timestamp"},
     // Logs Insights: @timestamp,@message,@logStream
     {"@message", "@timestamp"},
@@ -32,30 +36,60 @@ constexpr RecordForm kRecordForms[] = {
     {"Line", "Time"},
     // Fluent Bit: {"time": "...", "log": "...", "kubernetes": {"pod_name": "...", "host": "..."}}
     {"log", "time"},
+    {"log", "date"},
+    {"log", "@timestamp"},
+    {"log", "timestamp"},
+    // Fluent Bit with no time: {"container_id": "...", "source": "stderr", "log": "..."}
+    {"log", "", "container_id"},
+    {"log", "", "kubernetes"},
+    {"log", "", "stream"},
+    // Google Cloud Logging: {"textPayload": "...", "timestamp": "...", "resource": {...}}
+    {"textPayload", "timestamp"},
+    {"jsonPayload", "timestamp"},
+    {"jsonPayload.message", "timestamp"},
+    // Datadog's CSV: Date,Host,Service,Content
+    {"Content", "Date"},
+    {"Message", "Date"},
+    // Datadog's archives: {"_id": "...", "date": "...", "host": "...", "message": "..."}
+    {"message", "date", "_id"},
 };
+
+// Where the text is, in a shipper's or a logger's object that is itself the text of a record.
+constexpr std::array<std::string_view, 3> kInnerTextFields = {"log", "message", "msg"};
 
 // A line of text is a record if it starts with one of these.
 struct LineForm {
+  enum class Order : std::uint8_t {
+    kOldestFirst,
+    kNewestFirst,
+    // Any log may look like this, and needs no help unless it is upside down.
+    kPlainLog,
+  };
   const char* pattern;
-  // Any log may look like this, and needs no help unless it is upside down.
-  bool only_newest_first = false;
+  // What to assume if the records do not show their order.
+  Order order = Order::kOldestFirst;
 };
 
 constexpr LineForm kLineForms[] = {
     // logcli: 2025-03-04T10:00:05Z {pod="trainer-1"}   text
-    {R"re((?P<time>\d{4}-[\d-]+T\S+) \{(?P<labels>(?:\w+="(?:[^"\\]|\\.)*"(?:, )?)*)\} *)re"},
+    {R"re((?P<time>\d{4}-[\d-]+T\S+) \{(?P<labels>(?:\w+="(?:[^"\\]|\\.)*"(?:, )?)*)\} *)re",
+     LineForm::Order::kNewestFirst},
     // Grafana: 1741082405000<tab>2025-03-04T10:00:05.000Z<tab>text
-    {R"((?P<time>1\d{12})\t(?:\d{4}-\S+Z\t)?)"},
+    {R"((?P<time>1\d{12})\t(?:\d{4}-\S+Z\t)?)", LineForm::Order::kNewestFirst},
+    // Fluent Bit's file output: tag: [1741082405.104000000, {"log":"text"}]
+    {R"([\w.-]+: \[(?P<time>1\d{9}\.\d+), )"},
     // 2025-03-04 10:00:05.104 text
     {R"((?P<time>\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)?)(?:[ \t]|$))",
-     true},
+     LineForm::Order::kPlainLog},
 };
 
-constexpr std::array<std::string_view, 9> kWriterLabels = {
-    "logStreamName", "@logStream", "namespace", "pod",  "pod_name",
-    "container",     "filename",   "host",      "label"};
+constexpr auto kWriterLabels = std::to_array<std::string_view>(
+    {"logStreamName", "@logStream", "namespace", "namespace_name", "pod", "pod_name", "container",
+     "container_id", "container_name", "instance_id", "task_name", "filename", "host", "Host",
+     "service", "Service", "label"});
 // A plain `host` may be the one that shipped a file from a shared folder.
-constexpr std::array<std::string_view, 3> kHostLabels = {"node_name", "node", "k8s_node_name"};
+constexpr auto kHostLabels = std::to_array<std::string_view>(
+    {"node_name", "node", "k8s_node_name", "kube_node", "compute.googleapis.com/resource_name"});
 // Where a program's own JSON logger puts a traceback.
 constexpr std::array<std::string_view, 2> kTracebackFields = {"exc_info", "exception"};
 
@@ -74,7 +108,10 @@ struct RecordTime {
 RecordTime ParseRecordTime(std::string_view field) {
   const std::string text(field);
   absl::Time time;
-  if (std::int64_t count = 0; absl::SimpleAtoi(text, &count)) {
+  if (absl::Duration since; Contains(text, ".") && absl::ParseDuration(text + "s", &since)) {
+    if (since < absl::Seconds(1e9) || since > absl::Seconds(9e9)) return {};
+    time = absl::UnixEpoch() + since;
+  } else if (std::int64_t count = 0; absl::SimpleAtoi(text, &count)) {
     if (count < 1'000'000'000) return {};
     while (count < 9'000'000'000'000'000) count *= 1000;
     time = absl::FromUnixNanos(count);
@@ -89,9 +126,14 @@ RecordTime ParseRecordTime(std::string_view field) {
 
 void NoteLabel(std::string_view group, std::string_view name, std::string_view value,
                Export::Record& record) {
+  // Google's CSV names a column by its whole path: resource.labels.pod_name
+  for (const std::string_view path : {"resource.", "labels.", "\""}) {
+    if (name.starts_with(path)) name.remove_prefix(path.size());
+  }
+  if (name.ends_with('"')) name.remove_suffix(1);
   const bool is_host =
       std::ranges::count(kHostLabels, name) > 0 || (group == "kubernetes" && name == "host");
-  if (is_host) record.host = value;
+  if (is_host && !value.empty()) record.host = value;
   if (!value.empty() && (is_host || std::ranges::count(kWriterLabels, name) > 0))
     record.writer.append(" ").append(value);
 }
@@ -100,26 +142,98 @@ void NoteLabels(const Field& object, Export::Record& record) {
   for (const Field& field : object.fields) {
     if (field.type == Field::Type::kObject) NoteLabels(field, record);
     if (field.type == Field::Type::kText) NoteLabel(object.name, field.name, field.text, record);
+    // Datadog: "tags": ["pod_name:trainer-1"]
+    for (const Field& tag :
+         field.name == "tags" ? std::span(field.fields) : std::span<const Field>()) {
+      const std::string_view text = tag.text;
+      const std::size_t colon = text.find(':');
+      if (colon != std::string_view::npos)
+        NoteLabel("", text.substr(0, colon), text.substr(colon + 1), record);
+    }
     // Grafana's CSV has them all in one cell.
     if (field.name == "labels" && field.text.starts_with('{'))
       NoteLabels(ParseJsonValue(field.text, 0).root, record);
   }
 }
 
-// For each writer, whether its next record is older or newer.
-struct Steps {
-  explicit Steps(const std::vector<Export::Record>& records) {
-    std::map<std::string_view, absl::Time> last;
-    for (const Export::Record& record : records) {
-      absl::Time& before = last.try_emplace(record.writer, record.time).first->second;
-      back += record.time < before ? 1 : 0;
-      forward += record.time > before ? 1 : 0;
-      before = record.time;
-    }
-  }
+// How many signs there are that the records run backwards, and that they run forwards.
+struct Signs {
   std::size_t back = 0;
   std::size_t forward = 0;
 };
+
+Signs SignsInTimes(const std::vector<Export::Record>& records, bool within_writers) {
+  Signs signs;
+  std::map<std::string_view, absl::Time> last;
+  for (const Export::Record& record : records) {
+    const std::string_view writer = within_writers ? record.writer : std::string_view();
+    absl::Time& before = last.try_emplace(writer, record.time).first->second;
+    signs.back += record.time < before ? 1 : 0;
+    signs.forward += record.time > before ? 1 : 0;
+    before = record.time;
+  }
+  return signs;
+}
+
+// A traceback's heading comes just before its first frame.
+Signs SignsInTracebacks(const std::vector<Export::Record>& records) {
+  constexpr std::string_view kHeading = "Traceback (most recent call last)";
+  constexpr std::string_view kFrame = "File \"";
+  Signs signs;
+  std::map<std::string_view, std::string_view> last;
+  for (const Export::Record& record : records) {
+    const std::string_view text = record.lines.front().text;
+    const std::string_view before = std::exchange(last[record.writer], text);
+    signs.back += Contains(before, kFrame) && Contains(text, kHeading) ? 1 : 0;
+    signs.forward += Contains(before, kHeading) && Contains(text, kFrame) ? 1 : 0;
+  }
+  return signs;
+}
+
+// Times may be in whole seconds, and a job's last lines often share one.
+bool IsNewestFirst(const std::vector<Export::Record>& records, LineForm::Order usual) {
+  const Signs times = SignsInTimes(records, /*within_writers=*/true);
+  const Signs tracebacks = SignsInTracebacks(records);
+  if (usual == LineForm::Order::kPlainLog) {
+    return (times.back >= 2 && times.back >= 10 * times.forward) ||
+           (times.forward == 0 && tracebacks.back > tracebacks.forward);
+  }
+  for (const Signs& signs : {times, tracebacks, SignsInTimes(records, /*within_writers=*/false)}) {
+    if (signs.back != signs.forward) return signs.back > signs.forward;
+  }
+  return usual == LineForm::Order::kNewestFirst;
+}
+
+// A record's fields. A CSV row has a column for each kind of text, and fills only one.
+struct RecordFields {
+  const Field* text = nullptr;
+  std::string_view time;
+};
+
+RecordFields FieldsOfRecord(const Field& object) {
+  RecordFields found;
+  for (const RecordForm& form : kRecordForms) {
+    const auto has = [&](std::string_view name) {
+      return name.empty() || object.Find(name) != nullptr;
+    };
+    const Field* text = object.Find(form.text);
+    if (text == nullptr || !has(form.time) || !has(form.mark)) continue;
+    if (text->type != Field::Type::kText && text->type != Field::Type::kObject) continue;
+    found = {text, form.time.empty() ? "" : object.TextOf(form.time)};
+    if (!text->text.empty() || !text->fields.empty()) break;
+  }
+  return found;
+}
+
+// As FieldsOfRecord, for an object within a record, which needs no time of its own.
+RecordFields FieldsOfInnerRecord(const Field& object) {
+  if (const RecordFields whole = FieldsOfRecord(object); whole.text != nullptr) return whole;
+  for (const std::string_view name : kInnerTextFields) {
+    const Field* text = object.Find(name);
+    if (text != nullptr && text->type == Field::Type::kText) return {text};
+  }
+  return {};
+}
 
 class ExportParser {
  public:
@@ -132,12 +246,11 @@ class ExportParser {
     }
     std::vector<Export::Record>& records = export_.records;
     if (records.empty() || other_lines_ > kMostLinesToARecord * records.size()) return std::nullopt;
-    const Steps steps(records);
-    if (line_form_ && kLineForms[*line_form_].only_newest_first &&
-        (steps.back < 2 || steps.back < 10 * steps.forward))
-      return std::nullopt;
+    const auto usual = line_form_ ? kLineForms[*line_form_].order : LineForm::Order::kOldestFirst;
+    const bool newest_first = IsNewestFirst(records, usual);
+    if (!newest_first && usual == LineForm::Order::kPlainLog) return std::nullopt;
     // Records with the same time are upside down too.
-    if (steps.back > steps.forward) std::ranges::reverse(records);
+    if (newest_first) std::ranges::reverse(records);
     std::ranges::stable_sort(records, {}, &Export::Record::time);
     if (!banner_.empty())
       records.front().lines.insert(records.front().lines.begin(), banner_.begin(), banner_.end());
@@ -163,9 +276,11 @@ class ExportParser {
   }
 
   bool TakeCsv() {
-    static const Pattern kHeader(R"((?:"?[@\w. ]+"?,)+"?[@\w. ]+"?\r?\n)");
-    if (!export_.records.empty() || !kHeader.Starts(rest_)) return false;
-    ParseCsv(rest_, line_, [&](const Field& row) { AddIfRecord(row, /*newlines_count=*/true); });
+    if (!export_.records.empty()) return false;
+    ParseCsv(rest_, line_, [&](const Field& row, std::size_t /*columns*/) {
+      AddIfRecord(row, /*newlines_count=*/true);
+      return !export_.records.empty();
+    });
     if (!export_.records.empty()) rest_ = {};
     return !export_.records.empty();
   }
@@ -226,32 +341,41 @@ class ExportParser {
   }
 
   bool AddIfRecord(const Field& object, bool newlines_count) {
-    for (const RecordForm& form : kRecordForms) {
-      const Field* text = object.Find(form.text);
-      const Field* time = object.Find(form.time);
-      if (text == nullptr || time == nullptr) continue;
-      // A shipper's record may be the message of a service's.
-      if (text->text.starts_with('{') &&
-          AddIfRecord(ParseJsonValue(text->text, text->line).root, false))
-        return true;
-      if (text->type != Field::Type::kText) continue;
-      Add(time->text, *text, object, newlines_count);
-      for (const std::string_view name : kTracebackFields) {
-        const Field* traceback = object.Find(name);
-        if (traceback != nullptr && !traceback->text.empty())
-          AddLines(ParseRecordTime(time->text), *traceback, newlines_count);
-      }
-      return true;
-    }
-    return false;
+    const RecordFields fields = FieldsOfRecord(object);
+    if (fields.text == nullptr) return false;
+    Add(fields.time, *fields.text, object, newlines_count);
+    return true;
   }
 
   void Add(std::string_view time, const Field& text, const Field& labels, bool newlines_count) {
-    const RecordTime when = ParseRecordTime(time);
-    const bool keeps_place = when.prefix.empty() && !export_.records.empty();
-    export_.records.push_back({.time = keeps_place ? export_.records.back().time : when.time});
-    NoteLabels(labels, export_.records.back());
-    AddLines(when, text, newlines_count);
+    const absl::Time before =
+        export_.records.empty() ? absl::InfinitePast() : export_.records.back().time;
+    NoteLabels(labels, export_.records.emplace_back());
+    AddText(ParseRecordTime(time), text, labels, newlines_count);
+    // A record with no time keeps its place.
+    if (export_.records.back().time == absl::InfinitePast()) export_.records.back().time = before;
+  }
+
+  // `text` is a field of `holder`. It may be a shipper's or a logger's record in turn.
+  void AddText(const RecordTime& when, const Field& text, const Field& holder,
+               bool newlines_count) {
+    Export::Record& record = export_.records.back();
+    Field parsed;
+    if (text.text.starts_with('{')) parsed = ParseJsonValue(text.text, text.line).root;
+    const Field& object = text.fields.empty() ? parsed : text;
+    if (const RecordFields inner = FieldsOfInnerRecord(object); inner.text != nullptr) {
+      NoteLabels(parsed, record);
+      const RecordTime own = ParseRecordTime(inner.time);
+      AddText(own.prefix.empty() ? when : own, *inner.text, object, false);
+    } else {
+      record.time = when.time;
+      AddLines(when, text, newlines_count);
+    }
+    for (const std::string_view name : kTracebackFields) {
+      const Field* traceback = holder.Find(name);
+      if (traceback != nullptr && !traceback->text.empty())
+        AddLines(when, *traceback, newlines_count);
+    }
   }
 
   void AddLines(const RecordTime& when, const Field& text, bool newlines_count) {
@@ -259,6 +383,9 @@ class ExportParser {
     const std::string plain =
         absl::StrReplaceAll(text.text, {{"#015", "\r"}, {"#011", "\t"}, {"#033[", "\x1b["}});
     std::string_view rest = plain;
+    // A shipper with no parser for the kubelet's files leaves their header on each line.
+    static const Pattern kKubelet(R"(\d{4}-[\d-]+T[\d:.Z+-]+ std(?:out|err) [FP] )");
+    if (const auto header = kKubelet.AtStart(rest)) rest.remove_prefix(header->whole().size());
     std::uint32_t number = text.line;
     do {
       std::string_view line = TakeLine(rest);
@@ -279,12 +406,22 @@ class ExportParser {
 
 }  // namespace
 
+bool IsDockerLog(std::string_view text) {
+  if (!text.starts_with(R"({"log":)")) return false;
+  // Fluent Bit's records may start the same, but have other fields.
+  const JsonValue first = ParseJsonValue(text, 1);
+  return !first.whole || (first.root.Find("stream") != nullptr &&
+                          std::ranges::all_of(first.root.fields, [](const Field& field) {
+                            return field.name == "log" || field.name == "stream" ||
+                                   field.name == "time" || field.name == "attrs";
+                          }));
+}
+
 std::optional<Export> ParseExport(std::string_view text) {
   static const Pattern kNotebook(
       R"re(\s*\{\s*"(?:cells"\s*:\s*\[|nbformat|metadata"(?s:.*)"(?:kernelspec|language_info|cell_type)"))re");
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-  // The decoder reads Docker's records itself, and joins their pieces.
-  if (text.starts_with(R"({"log":)")) return std::nullopt;
+  if (IsDockerLog(text)) return std::nullopt;
   if (!kNotebook.Starts(text)) return ExportParser(text).Parse();
   const JsonValue notebook = ParseJsonValue(text, 1);
   return Export{NotebookOutputs(notebook.root), !notebook.whole};

@@ -36,6 +36,9 @@ struct Export {
 // Null if `text` is an ordinary log. The start of a file is enough to tell.
 std::optional<Export> ParseExport(std::string_view text);
 
+// Docker's own records are no export: the decoder reads them itself, and joins their pieces.
+bool IsDockerLog(std::string_view text);
+
 // The outputs of a notebook's cells, in the order in which they ran.
 std::vector<Export::Record> NotebookOutputs(const Field& notebook);
 

@@ -6,6 +6,8 @@
 #include <iterator>
 #include <nlohmann/json.hpp>
 
+#include "decoder/formats/pattern.h"
+
 namespace firstfault {
 namespace {
 
@@ -98,14 +100,19 @@ struct CsvRows {
   }
   static void EndRow(int /*terminator*/, void* self) {
     auto& rows = *static_cast<CsvRows*>(self);
-    rows.header.empty() ? rows.header.swap(rows.row.fields) : rows.take(rows.row);
+    if (rows.header.empty()) {
+      rows.header.swap(rows.row.fields);
+    } else if (rows.wanted) {
+      rows.wanted = rows.take(rows.row, rows.header.size());
+    }
     rows.row.fields.clear();
   }
 
-  const std::function<void(const Field& row)>& take;
+  const TakeRow& take;
   std::uint32_t line;
   std::vector<Field> header;
   Field row;
+  bool wanted = true;
 };
 
 }  // namespace
@@ -130,16 +137,22 @@ JsonValue ParseJsonValue(std::string_view text, std::uint32_t line) {
   return value;
 }
 
-void ParseCsv(std::string_view text, std::uint32_t line,
-              const std::function<void(const Field& row)>& take) {
+void ParseCsv(std::string_view text, std::uint32_t line, const TakeRow& take) {
+  static const Pattern kHeader(
+      R"(["@A-Za-z_][@\w. /"-]*(?P<divider>[,;\t])(?:["@A-Za-z_][@\w. /"-]*[,;\t]*)+\r?\n)");
+  // Most lines fail this test, which is quicker than compiling the pattern.
+  if (text.substr(0, text.find('\n')).find_first_of(",;\t") == std::string_view::npos) return;
+  const auto header = kHeader.AtStart(text);
+  if (!header) return;
   csv_parser parser{};
   csv_init(&parser, 0);
+  csv_set_delim(&parser, header->Text("divider")->front());
   // A traceback's indents are part of it, and a progress bar's carriage returns end no row.
   csv_set_space_func(&parser, [](unsigned char c) -> int { return c == '\r'; });
   csv_set_term_func(&parser, [](unsigned char c) -> int { return c == '\n'; });
   csv_set_blk_size(&parser, 1 << 20);
   CsvRows rows{.take = take, .line = line - 1};
-  while (!text.empty()) {
+  while (!text.empty() && rows.wanted) {
     const std::string_view next = TakeLine(text);
     ++rows.line;
     csv_parse(&parser, next.data(), next.size(), CsvRows::EndCell, CsvRows::EndRow, &rows);

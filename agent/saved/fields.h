@@ -33,9 +33,11 @@ struct JsonValue {
 // Parses the value that `text` starts with, on line `line`.
 JsonValue ParseJsonValue(std::string_view text, std::uint32_t line);
 
-// Passes on each row after the header, with its cells named by their columns.
-void ParseCsv(std::string_view text, std::uint32_t line,
-              const std::function<void(const Field& row)>& take);
+// Hears a row, whose cells are named by their columns, and returns whether to go on.
+using TakeRow = std::function<bool(const Field& row, std::size_t columns)>;
+// Passes on each row after the header, if `text` starts with one. Its cells may be divided by
+// commas, semicolons or tabs.
+void ParseCsv(std::string_view text, std::uint32_t line, const TakeRow& take);
 
 // Removes the first line from `text`, and returns it with its newline.
 std::string_view TakeLine(std::string_view& text);

@@ -26,14 +26,30 @@ void AddOutput(std::string_view text, std::uint32_t number, Export::Record& reco
   }
 }
 
+// The kernel sends what a stream has so far, so a line may go on in the stream's next output.
+// `open_line` is that line's place in the record.
+void AddStreamText(const Field& piece, std::optional<std::size_t>& open_line,
+                   Export::Record& record) {
+  std::string_view rest = piece.text;
+  if (rest.empty()) return;
+  if (open_line) {
+    std::string_view ending = TakeLine(rest);
+    if (ending.ends_with('\n')) ending.remove_suffix(1);
+    record.lines[*open_line].text += ending;
+  }
+  AddOutput(rest, piece.line, record);
+  if (!rest.empty()) open_line = record.lines.size() - 1;
+  if (piece.text.ends_with('\n') || piece.text.ends_with('\r')) open_line.reset();
+}
+
 // Puts IPython's traceback as Python would have printed it.
 void AddError(const Field& error, Export::Record& record) {
   // "File ~/ops.py:27, in pool(x)" and "Cell In[7], line 2"
   static const Pattern kFrame(
-      R"((?:File|Cell) (?P<file>\S+|In ?\[\d*\])(?::|, line )(?P<line>\d+)(?:, in (?P<function>[^(\n]+))?)");
+      R"((?:File|Cell) (?P<file>[^\n]+?)(?::|, line )(?P<line>\d+)(?:, in (?P<function>[^(\n]+))?)");
   // Before IPython 8: "/srv/ops.py in pool(x)", with an arrow at the line.
   static const Pattern kOldFrame(
-      R"((?P<file>\S+) in (?P<function>[^(\n]+)(?s:.*?)\n-*> (?P<line>\d+))");
+      R"((?P<file>\S+|[^\n]+?\.py) in (?P<function>[^(\n]+)(?s:.*?)\n-*> (?P<line>\d+))");
   const Field* value = error.Find("evalue");
   const std::uint32_t number = value != nullptr ? value->line : error.line;
   record.lines.push_back({number, "Traceback (most recent call last):"});
@@ -58,10 +74,11 @@ std::vector<Export::Record> NotebookOutputs(const Field& notebook) {
   std::map<std::uint32_t, std::size_t> by_count;
   for (const Field& cell : PiecesOf(notebook.Find("cells"))) {
     Export::Record record;
+    std::map<std::string_view, std::optional<std::size_t>> open_lines;
     for (const Field& output : PiecesOf(cell.Find("outputs"))) {
       if (output.Find("ename") != nullptr) AddError(output, record);
       for (const Field& piece : PiecesOf(output.Find("text")))
-        AddOutput(piece.text, piece.line, record);
+        AddStreamText(piece, open_lines[output.TextOf("name")], record);
     }
     if (record.lines.empty()) continue;
     if (std::uint32_t count = 0;

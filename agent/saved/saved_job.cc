@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
-#include "agent/find/file_names.h"
-#include "agent/follow/open_file.h"
 #include "agent/saved/exports.h"
+#include "agent/saved/file_form.h"
 #include "base/text.h"
 #include "model/values.h"
 
@@ -42,20 +41,20 @@ void Renumber(const LineTables& tables, google::protobuf::Message& message) {
 
 }  // namespace
 
-absl::Status SavedJob::Decode(const SavedLog& saved, const Advance& advance) {
+absl::Status SavedJob::Decode(const SavedLog& saved, const CountBytes& count) {
   v1::LogIdentity identity = reader_.naming.Name(saved.place).identity;
   identity.mutable_stream()->set_job_id(id_);
   identity.mutable_stream()->set_log(ToField(saved.name));
   std::vector<std::string> names;
   names.reserve(saved.files.size());
-  for (const auto& paths : saved.files) names.push_back(ShownPath(paths.front()));
+  for (const auto& files : saved.files) names.push_back(ShownPath(files.front().path));
 
   FedLog log(reader_, identity, names);
   bool used = false;
   for (std::size_t source = 0; source < names.size(); ++source) {
-    for (const std::string& path : saved.files[source]) {
-      if (path != saved.files[source].front()) log.StartFile(source, path);
-      const absl::StatusOr<bool> read = Read(path, saved.named, log, source, advance);
+    for (const SavedFile& file : saved.files[source]) {
+      if (&file != &saved.files[source].front()) log.StartFile(source, file.path);
+      const absl::StatusOr<bool> read = Read(file, saved.named, log, source, count);
       if (!read.ok()) return read.status();
       used |= *read;
     }
@@ -65,59 +64,61 @@ absl::Status SavedJob::Decode(const SavedLog& saved, const Advance& advance) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<bool> SavedJob::Read(const std::string& path, bool named, FedLog& log,
-                                    std::size_t source, const Advance& advance) {
-  enum class Form : std::uint8_t { kUnknown, kText, kExport, kOther } form = Form::kUnknown;
+absl::StatusOr<bool> SavedJob::Read(const SavedFile& file, bool named, FedLog& log,
+                                    std::size_t source, const CountBytes& count) {
+  using Kind = FileForm::Kind;
+  const std::string path = ShownPath(file.path);
+  const Arrival arrival{.written_by = file.modified};
+  std::optional<FileForm> form;
   std::string held;
   bool only_returns = false;
-  const Arrival arrival{.written_by = WrittenBy(path)};
-  const absl::Status status = ReadSavedText(path, [&](std::string_view text, std::uint64_t stored) {
-    advance(stored);
-    if (form == Form::kUnknown) {
-      const std::string_view name = BaseName(path);
-      const bool wanted = named || (LooksLikeLog(name) && (SurelyLog(name) || !LooksBinary(text)));
-      form = ParseExport(text) ? Form::kExport : wanted ? Form::kText : Form::kOther;
+  const absl::Status status = ReadSavedText(file, count, [&](std::string_view text) {
+    if (!form) {
+      form = FormOf(path, named, text);
       // A progress bar's updates start with theirs.
-      only_returns = form == Form::kText && !text.starts_with('\r') && Contains(text, "\r");
+      only_returns = form->kind == Kind::kText && !text.starts_with('\r') && Contains(text, "\r");
     }
     only_returns = only_returns && !Contains(text, "\n");
-    if (form == Form::kExport && held.size() + text.size() > kLargestExport) {
-      log.AddGap(ShownPath(path), "it is an export of over 256 MiB, and was read as plain text");
+    if (form->kind == Kind::kExport && held.size() + text.size() > kLargestExport) {
       log.Feed(source, std::exchange(held, {}), arrival, {});
-      form = Form::kText;
+      form = {Kind::kText, "it is an export of over 256 MiB, and was read as plain text"};
     }
-    if (form == Form::kExport) held += text;
-    if (form == Form::kText) log.Feed(source, text, arrival, {});
-    return form != Form::kOther;
+    if (form->kind == Kind::kExport) held += text;
+    if (form->kind == Kind::kText) log.Feed(source, text, arrival, {});
+    return form->kind != Kind::kOther;
   });
-  const std::string complaint =
-      status.ok() ? "" : "cannot read " + path + ": " + std::string(status.message());
+  const std::string complaint = "cannot read " + std::string(form ? "all of " : "") + path + ": " +
+                                std::string(status.message());
   if (!status.ok() && named && !absl::IsDataLoss(status)) return absl::UnavailableError(complaint);
-  if (!status.ok()) log.AddGap(ShownPath(path), std::string(status.message()));
+  if (!status.ok()) log.AddGap(path, std::string(status.message()));
+  const std::string doubt = form ? form->doubt : "";
+  if (!doubt.empty()) log.AddGap(path, doubt);
 
   // What began as an export may turn out to be a log.
   const std::optional<Export> parsed = held.empty() ? std::nullopt : ParseExport(held);
   if (!parsed && !held.empty()) log.Feed(source, held, arrival, {});
-  if (parsed) DecodeExport(path, *parsed, log.identity());
+  if (parsed) DecodeExport(file, *parsed, log.identity());
 
+  const bool has_text = form && form->kind != Kind::kOther;
+  const bool is_log = form ? has_text : status.ok();
   const std::lock_guard lock(mutex_);
-  if (form != Form::kOther && (status.ok() || absl::IsDataLoss(status))) ++files_read_;
-  if (!status.ok() && !named) warnings_.push_back(complaint);
-  if (only_returns) {
-    warnings_.push_back(ShownPath(path) +
+  if (is_log) ++files_read_;
+  found_text_ |= has_text;
+  if (!status.ok()) warnings_.push_back(complaint);
+  if (!doubt.empty()) warnings_.push_back(path + ": " + doubt);
+  if (only_returns && doubt.empty()) {
+    warnings_.push_back(path +
                         " has carriage returns and no newline, so it is read as one line and some "
                         "evidence may be missed; if they end its lines, convert it with "
                         "tr '\\r' '\\n'");
   }
-  found_text_ |= form == Form::kText || form == Form::kExport;
   if (parsed && parsed->damaged)
-    coverage_.AddGap(log.identity(), ShownPath(path), "its JSON is damaged or cut short");
-  return !status.ok() || (form != Form::kOther && (!parsed || parsed->records.empty()));
+    coverage_.AddGap(log.identity(), path, "its JSON is damaged or cut short");
+  return !status.ok() || !doubt.empty() || (is_log && (!parsed || parsed->records.empty()));
 }
 
 // Each writer's lines are a log of their own, so that two pods' tracebacks do not mix.
-void SavedJob::DecodeExport(const std::string& path, const Export& parsed,
-                            v1::LogIdentity identity) {
+void SavedJob::DecodeExport(const SavedFile& file, const Export& parsed, v1::LogIdentity identity) {
   struct Writer {
     std::string host;
     std::string text;
@@ -136,14 +137,14 @@ void SavedJob::DecodeExport(const std::string& path, const Export& parsed,
     }
   }
 
-  const std::string shown = ToField(ShownPath(path));
+  const std::string shown = ToField(ShownPath(file.path));
   const std::string stated_host = identity.writer().host();
   for (auto& [name, writer] : writers) {
-    identity.mutable_stream()->set_log(ToField(path + name));
+    identity.mutable_stream()->set_log(ToField(file.path + name));
     identity.mutable_writer()->set_host(
         writer.host.empty() ? stated_host : ToField(writer.host, limits::kPrefixBytes));
     FedLog log(reader_, identity, {shown});
-    log.Feed(0, writer.text, {.written_by = WrittenBy(path)}, {});
+    log.Feed(0, writer.text, {.written_by = file.modified}, {});
     log.Finish({});
     std::vector<v1::Observation> observations = log.TakeObservations();
     const LineTables places = {{shown, std::move(writer.places)}};

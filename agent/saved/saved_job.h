@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <mutex>
 #include <string>
@@ -17,18 +16,15 @@ struct Export;
 // Decodes the saved logs of one job.
 class SavedJob {
  public:
-  // Hears how many stored bytes each piece used up.
-  using Advance = std::function<void(std::uint64_t)>;
-
   // `reader` must outlive it.
   SavedJob(const Reader& reader, std::string id) : reader_(reader), id_(std::move(id)) {}
 
   // Safe on any thread. What cannot be read is a gap, unless it was named.
-  absl::Status Decode(const SavedLog& saved, const Advance& advance);
+  absl::Status Decode(const SavedLog& saved, const CountBytes& count);
 
   const std::vector<v1::Observation>& observations() const { return observations_; }
   v1::JobCoverage coverage() const;
-  // Why each file that was not named could not be read, and which files may have been misread.
+  // Which files could not be read, or may have been misread, and why.
   const std::vector<std::string>& warnings() const { return warnings_; }
   bool read_nothing() const { return files_read_ == 0; }
   bool found_text() const { return found_text_; }
@@ -39,9 +35,9 @@ class SavedJob {
 
  private:
   // Returns whether `log` has anything to show for it.
-  absl::StatusOr<bool> Read(const std::string& path, bool named, FedLog& log, std::size_t source,
-                            const Advance& advance);
-  void DecodeExport(const std::string& path, const Export& parsed, v1::LogIdentity identity);
+  absl::StatusOr<bool> Read(const SavedFile& file, bool named, FedLog& log, std::size_t source,
+                            const CountBytes& count);
+  void DecodeExport(const SavedFile& file, const Export& parsed, v1::LogIdentity identity);
   void Keep(FedLog& log, std::vector<v1::Observation> observations);
 
   const Reader& reader_;

@@ -1,14 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <string>
-#include <string_view>
 #include <vector>
 
-#include "absl/status/status.h"
-#include "absl/time/time.h"
+#include "absl/status/statusor.h"
 #include "agent/naming/naming.h"
+#include "agent/saved/saved_file.h"
 
 namespace firstfault {
 
@@ -16,10 +14,10 @@ namespace firstfault {
 struct SavedLog {
   std::string name;
   LogPath place;
-  // For each file of the pair, its paths, oldest first. stdout comes first.
-  std::vector<std::vector<std::string>> files;
+  // For each file of the pair, its rotations, oldest first. stdout comes first.
+  std::vector<std::vector<SavedFile>> files;
   std::uint64_t bytes = 0;
-  // It was asked for, and not just found in a folder.
+  // It was asked for, and not just found in a folder or an archive.
   bool named = false;
   // The folder just below the given one that holds it, or else its own path.
   std::string group;
@@ -31,17 +29,8 @@ struct SavedLogs {
   std::vector<std::string> warnings;
 };
 
-// Expands folders, and groups the files into logs. "-" is stdin.
-SavedLogs CollectLogs(const std::vector<std::string>& paths);
-
-// Passes a whole file, or stdin for "-", to `take` in pieces, along with how many of its stored
-// bytes each used up, until it returns false. Gzip is unpacked, and UTF-16 (which PowerShell
-// writes) becomes UTF-8. DataLoss means that what was passed is good, and that the rest is damaged.
-absl::Status ReadSavedText(
-    const std::string& path,
-    const std::function<bool(std::string_view text, std::uint64_t stored)>& take);
-
-// Its modification time.
-std::optional<absl::Time> WrittenBy(const std::string& path);
+// Expands folders and archives, and groups the files into logs. "-" is stdin. It fails if an
+// archive that was named is past the limits.
+absl::StatusOr<SavedLogs> CollectLogs(const std::vector<std::string>& paths);
 
 }  // namespace firstfault

@@ -38,9 +38,9 @@ absl::Status DecodeAll(std::span<const SavedLog> logs, SavedJob& job) {
   std::uint64_t bytes = 0;
   for (const SavedLog& log : logs) bytes += log.bytes;
   Progress progress(bytes);
-  const SavedJob::Advance advance = [&](std::uint64_t it) { progress.Add(it); };
+  const CountBytes count = [&](std::uint64_t it) { progress.Add(it); };
   std::vector<absl::Status> results(logs.size());
-  ForEachOnCores(logs.size(), 1, [&](std::size_t i) { results[i] = job.Decode(logs[i], advance); });
+  ForEachOnCores(logs.size(), 1, [&](std::size_t i) { results[i] = job.Decode(logs[i], count); });
   const auto failure = std::ranges::find_if_not(results, &absl::Status::ok);
   return failure == results.end() ? absl::OkStatus() : *failure;
 }
@@ -78,10 +78,10 @@ LogsByJob OneJob(const Naming& naming, std::vector<SavedLog> logs) {
 }
 
 void PrintReport(const v1::JobReport& report, const DecodeOptions& options) {
-  if (options.json && !options.each) {
-    PrintJson(report, std::cout);
+  if (options.json) {
+    std::cout << (options.each ? ToJsonLine(report) + '\n' : ToJson(report));
   } else {
-    const std::string text = options.json ? ToJsonLine(report) + '\n' : RenderText(report);
+    const std::string text = RenderText(report);
     std::cout << (options.each ? text.substr(0, text.find('\n') + 1) : text);
   }
   std::cout.flush();
@@ -94,20 +94,18 @@ absl::Status Decode(DecodeOptions options, Command& command) {
   }
   const absl::StatusOr<Reader> reader = Reader::Create(options.logs, "");
   if (!reader.ok()) return reader.status();
-  SavedLogs found = CollectLogs(options.paths);
-  std::ranges::for_each(found.warnings, WarnOfLogs);
+  absl::StatusOr<SavedLogs> found = CollectLogs(options.paths);
+  if (!found.ok()) return found.status();
+  std::ranges::for_each(found->warnings, WarnOfLogs);
   absl::Status nothing = absl::NotFoundError("there is no log in " + options.paths.front());
-  if (found.logs.empty()) return nothing;
+  if (found->logs.empty()) return nothing;
 
   bool reported = false;
   int exit_code = 0;
   absl::Status failure;
   for (const auto& [id, logs] :
-       (options.each ? EachJob : OneJob)(reader->naming, std::move(found.logs))) {
-    // The last job is never freed: for a large one, that would only delay the exit.
-    static auto& held = *new std::optional<std::pair<SavedJob, v1::JobReport>>();
-    auto& [job, report] =
-        held.emplace(std::piecewise_construct, std::forward_as_tuple(*reader, id), std::tuple());
+       (options.each ? EachJob : OneJob)(reader->naming, std::move(found->logs))) {
+    SavedJob job(*reader, id);
     const absl::Status status = DecodeAll(logs, job);
     failure.Update(status);
     std::ranges::for_each(job.warnings(), WarnOfLogs);
@@ -117,7 +115,8 @@ absl::Status Decode(DecodeOptions options, Command& command) {
 
     v1::AgentCoverage read;
     *read.mutable_job() = job.coverage();
-    report = BuildReport(id, job.observations(), {&read, 1}, {.summary_only = !options.json});
+    v1::JobReport report =
+        BuildReport(id, job.observations(), {&read, 1}, {.summary_only = !options.json});
     job.PointAtFiles(report);
     PrintReport(report, options);
     reported = true;
@@ -134,7 +133,7 @@ void AddDecodeCommand(Command& program) {
   auto options = std::make_shared<DecodeOptions>();
   Command& decode = program.Subcommand("decode", "Report on one job's logs, with no server");
   decode.Arguments("PATH", &options->paths,
-                   "logs, folders, notebooks or exports; stdin if there are none");
+                   "logs, folders, archives, notebooks or exports; stdin if there are none");
   decode.Flag("json", &options->json, "print the whole report as JSON");
   decode.Flag("each", &options->each, "the logs are of several jobs: print a line for each");
   decode.Flag("exit-code", &options->exit_code,

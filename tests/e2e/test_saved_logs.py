@@ -69,6 +69,36 @@ def insights_api(events):
     return json.dumps({"results": results, "status": "Complete"}, indent=4)
 
 
+def google(ms, pod, text):
+    payload = {"jsonPayload": {"message": text}} if ms % 2 else {"textPayload": text}
+    return payload | {
+        "resource": {"type": "k8s_container", "labels": {"pod_name": pod}},
+        "labels": {"compute.googleapis.com/resource_name": f"node-{pod}"},
+        "timestamp": iso(ms),
+    }
+
+
+def google_csv(events):
+    header = ["jsonPayload.message", 'labels."compute.googleapis.com/resource_name"']
+    header += ["resource.labels.pod_name", "textPayload", "timestamp"]
+    rows = [(x * (t % 2), f"node-{p}", p, x * (1 - t % 2), iso(t)) for t, p, x in events]
+    return table(header, rows)
+
+
+def datadog(ms, pod, text):
+    tags = [f"pod_name:{pod}", f"kube_node:node-{pod}"]
+    return {"attributes": {"message": text, "timestamp": iso(ms), "host": "i-1", "tags": tags}}
+
+
+def datadog_csv(events, **options):
+    rows = [(iso(t), p, "train", x) for t, p, x in events]
+    return table(["Date", "Host", "Service", "Content"], rows, **options)
+
+
+def firelens(pod, text):
+    return json.dumps({"container_id": pod, "source": "stderr", "log": text})
+
+
 # Each with the host that it states.
 EXPORTS = {
     "cloudwatch.csv": (None, lambda e: table(["timestamp", "logStreamName", "message"], e)),
@@ -134,6 +164,31 @@ EXPORTS = {
             {"timestamp": iso(t)[:-1], "level": "info", "label": p, "line": x} for t, p, x in e
         ),
     ),
+    "google.json": ("node-b", lambda e: json.dumps([google(*x) for x in e], indent=2)),
+    "google.csv": ("node-b", google_csv),
+    "datadog.csv": (None, datadog_csv),
+    "datadog-from-a-spreadsheet.csv": (None, lambda e: datadog_csv(e, delimiter=";")),
+    "datadog-api.json": ("node-b", lambda e: json.dumps({"data": [datadog(*x) for x in e]})),
+    "datadog-archive.json": (
+        None,
+        lambda e: json_lines(
+            {"_id": "1", "date": iso(t), "host": p, "message": x} for t, p, x in e
+        ),
+    ),
+    "firelens.csv": (
+        None,
+        lambda e: table(["timestamp", "message"], [(t, firelens(p, x)) for t, p, x in e]),
+    ),
+    "fluent-bit.jsonl": (
+        None,
+        lambda e: json_lines(
+            {"log": f"{iso(t)} stderr F {x}", "date": t / 1000, "container_id": p} for t, p, x in e
+        ),
+    ),
+    "fluent-bit-file.txt": (
+        None,
+        lambda e: "".join(f"kube.train: [{t / 1000:.9f}, {firelens(p, x)}]\n" for t, p, x in e),
+    ),
     "stamped.txt": (None, lambda e: "".join(f"{iso(t)} {x}\n" for t, p, x in e if p == "b")),
 }
 
@@ -159,6 +214,37 @@ def test_an_export_reads_as_the_log_did(tmp_path, name, saved):
     assert "Assertion" in line_at(tmp_path / name, found["seen"])
     assert "device-side assert" in line_at(tmp_path / name, error["seen"])
     assert report["coverage"]["gaps"] == []
+
+
+@pytest.mark.parametrize("labels", [' {pod="a"}', " {}", ""])
+@pytest.mark.parametrize("step", [1, -1])
+def test_logclis_lines_within_one_second_are_put_in_order(labels, step):
+    report = decode(input="".join(f"2025-03-04T10:00:09Z{labels} {x}\n" for x in FAILING[::step]))
+    assert report["errors"][0]["frame"]["line"] == 88
+    assert report["asserts"][0]["context"] == ["step 41"]
+
+
+def test_logclis_lines_that_show_no_order_are_newest_first():
+    report = decode(input="".join(f"2025-03-04T10:00:09Z {{}} {x}\n" for x in FAILING[1::-1]))
+    assert report["asserts"][0]["context"] == ["step 41"]
+
+
+UNKNOWN = {
+    "a.json": json.dumps([{"when": iso(t), "what": x} for t, _, x in EVENTS], indent=1),
+    "a.jsonl": json_lines({"when": iso(t), "what": x} for t, _, x in EVENTS * 999),
+    "a.csv": table(["when", "what"], [(iso(t), x) for t, _, x in EVENTS * 999]),
+}
+
+
+@pytest.mark.parametrize("name", UNKNOWN)
+def test_json_or_csv_of_an_unknown_form_is_a_warning_and_a_gap(tmp_path, name):
+    append(tmp_path / name, UNKNOWN[name])
+    append(tmp_path / "train.log", "[1] step 1, loss 2\n")
+    append(tmp_path / "metrics.csv", "step,loss\n1,2.5\n")
+    for path in (tmp_path, tmp_path / name, "-"):
+        result = run("firstfault", "decode", "--json", path, input=UNKNOWN[name])
+        [gap] = json.loads(result.stdout)["coverage"]["gaps"]
+        assert "unknown form" in gap["reason"] and result.stderr.count("unknown form") == 1
 
 
 def test_a_cell_of_many_lines_points_at_the_right_one(tmp_path):
@@ -218,6 +304,21 @@ def test_a_notebooks_outputs_are_read_in_the_order_that_they_ran(tmp_path, frame
     assert "evalue" in line_at(path, error["seen"])
 
 
+@pytest.mark.parametrize("frame", [NEW_FRAME, OLD_FRAME])
+def test_a_notebooks_frame_may_have_a_space_in_its_path(frame):
+    report = decode(input=notebook(frame.replace("/srv", "/My Drive")))
+    assert report["errors"][0]["frame"]["file"] == "/My Drive/ops.py"
+
+
+def test_a_line_that_is_split_between_outputs_is_joined():
+    line = assert_line()
+    parts = [("stderr", line[:30]), ("stdout", "step 2\n"), ("stderr", line[30:40])]
+    parts.append(("stderr", line[40:] + assert_line(1)))
+    outputs = [{"output_type": "stream", "name": name, "text": [text]} for name, text in parts]
+    [found] = decode(input=json.dumps({"cells": [{"outputs": outputs}]}))["asserts"]
+    assert (found["file"], found["threads"]) == ("/src/k.cu", 2)
+
+
 def test_a_folders_notes_settings_and_weights_are_not_its_logs(tmp_path):
     append(tmp_path / "train.log", "step 1\n")
     append(tmp_path / "notes.ipynb", notebook(NEW_FRAME))
@@ -230,7 +331,7 @@ def test_a_folders_notes_settings_and_weights_are_not_its_logs(tmp_path):
 
 
 STRAYS = {
-    "packed.log.1": lambda path: path.write_bytes(lzma.compress(b"step\n")),
+    "cut.log.xz": lambda path: path.write_bytes(lzma.compress(b"step\n")[:30]),
     "cut.log.gz": lambda path: path.write_bytes(gzip.compress(b"step\n" * 999)[:30]),
     "dangling.log": lambda path: path.symlink_to("gone"),
     "loop.log": lambda path: path.symlink_to(path.name),

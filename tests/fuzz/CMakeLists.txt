@@ -1,6 +1,6 @@
 # Other builds compile them too, so that they are linted and cannot rot.
 file(GLOB sources CONFIGURE_DEPENDS *_fuzzer.cc)
-set(libraries firstfault_test_support firstfault_logs firstfault_ingest)
+set(libraries firstfault_test_support firstfault_saved firstfault_ingest)
 if(NOT FIRSTFAULT_FUZZ)
   add_library(fuzzers OBJECT ${sources})
   target_link_libraries(fuzzers PRIVATE ${libraries})
