@@ -24,7 +24,7 @@ class ReadBuffer {
   struct alignas(kPage) Pages {
     std::array<char, kSize + kPage> bytes;
   };
-  std::unique_ptr<Pages> pages_ = std::make_unique<Pages>();
+  std::unique_ptr<Pages> pages_ = std::make_unique_for_overwrite<Pages>();
 };
 
 }  // namespace firstfault
