@@ -13,6 +13,7 @@
 #include "base/duration.h"
 #include "base/logging.h"
 #include "base/printable.h"
+#include "base/process.h"
 
 namespace firstfault {
 namespace {
@@ -156,6 +157,7 @@ absl::Status Command::ApplyConfigFile(const Command& program) {
 }
 
 int Command::Run(int argc, char** argv) {
+  FillStandardDescriptors();
   absl::Status status;
   try {
     // CLI11 would split a word such as "[a,b]", so what follows "--" is kept from it.

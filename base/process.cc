@@ -1,5 +1,6 @@
 #include "base/process.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
 #include <sys/resource.h>
@@ -37,6 +38,13 @@ void WaitForStopSignal() {
   const sigset_t signals = StopSignals();
   int received = 0;
   sigwait(&signals, &received);
+}
+
+void FillStandardDescriptors() {
+  for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    // open gives the lowest free number, which is this one. Reading it still fails.
+    if (fcntl(descriptor, F_GETFD) < 0) open("/dev/null", O_WRONLY);
+  }
 }
 
 std::size_t RaiseDescriptorLimit() {

@@ -12,6 +12,10 @@ namespace firstfault {
 void BlockStopSignals();
 void WaitForStopSignal();
 
+// Opens /dev/null as whichever of stdin, stdout and stderr is closed. Otherwise the next file to be
+// opened would take that number, and get what is printed. Call it before any file is opened.
+void FillStandardDescriptors();
+
 // Raises the limit on open files as far as allowed, and returns it.
 std::size_t RaiseDescriptorLimit();
 

@@ -15,11 +15,9 @@ namespace firstfault {
 
 Child::Child() {
   sigfillset(&handled_);
-  // A crash of our own stays ours, and the shell must see us stop when the job does.
-  for (const int signal :
-       {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGTSTP, SIGTTIN, SIGTTOU}) {
-    sigdelset(&handled_, signal);
-  }
+  // With these blocked, we could take over the terminal from the background. A crash of our own
+  // ends us whatever is blocked.
+  for (const int signal : {SIGTTIN, SIGTTOU}) sigdelset(&handled_, signal);
   pthread_sigmask(SIG_BLOCK, &handled_, &original_mask_);
   // If our parent ignored it, the job's status would be thrown away.
   std::signal(SIGCHLD, SIG_DFL);
@@ -45,37 +43,59 @@ absl::Status Child::Start(const std::vector<std::string>& command, int out, int 
       posix_spawnp(&pid_, arguments[0], &actions, &attributes, arguments.data(), environ);
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
-  if (error == 0) return absl::OkStatus();
+  if (error == 0) {
+    // Any earlier, and it would take the job to have got a signal that came before the job did.
+    router_.emplace(handled_, command);
+    return absl::OkStatus();
+  }
   return {error == ENOENT ? absl::StatusCode::kNotFound : absl::StatusCode::kPermissionDenied,
           "cannot run " + command[0] + ": " + std::strerror(error)};
 }
 
 int Child::Wait(const std::function<void(int)>& heard) {
+  bool asked_to_stop = false;
   while (true) {
-    siginfo_t info{};
-    const int signal = sigwaitinfo(&handled_, &info);
+    const signalfd_siginfo info = router_->Next(pid_);
+    const int signal = static_cast<int>(info.ssi_signo);
     heard(signal);
-    if (signal == SIGCHLD) {
-      int status = 0;
-      for (pid_t ended = 0; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
-        if (ended == pid_) return status;
-      }
-    } else if (signal == SIGWINCH) {
-      kill(pid_, signal);
-    } else if (signal > 0) {
-      // The terminal sends its keys to the whole group, and a hang-up to the session's leader
-      // alone.
-      const bool job_has_it =
-          info.si_code == SI_KERNEL && !(signal == SIGHUP && getsid(0) == getpid());
-      // A write of ours that fails raises SIGPIPE or SIGXFSZ in our own name.
-      if (job_has_it || info.si_pid == pid_ || info.si_pid == getpid()) continue;
-      if (info.si_code == SI_QUEUE) {
-        sigqueue(pid_, signal, info.si_value);
-      } else {
-        kill(pid_, signal);
-      }
+    // The job may have read its window's size before `heard` copied the new one.
+    if (signal == SIGWINCH && info.ssi_code == SI_KERNEL) kill(pid_, signal);
+    if (signal == SIGTSTP || signal == SIGCONT) asked_to_stop = signal == SIGTSTP;
+    if (const std::optional<int> status = Reap()) return *status;
+    // Whoever stops the job alone will wake it alone, so then we must stay awake.
+    if (asked_to_stop && job_stopped_) {
+      asked_to_stop = false;
+      StopWithJob();
     }
   }
+}
+
+std::optional<int> Child::Reap() {
+  int status = 0;
+  for (pid_t changed = 0; (changed = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
+    if (changed != pid_) continue;
+    job_stopped_ = WIFSTOPPED(status);
+    if (WIFEXITED(status) || WIFSIGNALED(status)) return status;
+  }
+  return std::nullopt;
+}
+
+// The shell that waits for us must see us stop when the job does.
+void Child::StopWithJob() const {
+  sigset_t stop;
+  sigemptyset(&stop);
+  sigaddset(&stop, SIGTSTP);
+  // It stays pending for now, so a SIGCONT from here on cancels it.
+  raise(SIGTSTP);
+  siginfo_t woken{};
+  waitid(P_PID, pid_, &woken, WCONTINUED | WEXITED | WNOHANG | WNOWAIT);
+  if (woken.si_pid != 0) {
+    const timespec no_wait{};
+    sigtimedwait(&stop, nullptr, &no_wait);
+    return;
+  }
+  pthread_sigmask(SIG_UNBLOCK, &stop, nullptr);
+  pthread_sigmask(SIG_BLOCK, &stop, nullptr);
 }
 
 void Child::SignalAll(int signal) {

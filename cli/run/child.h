@@ -4,10 +4,12 @@
 
 #include <csignal>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "cli/run/signal_router.h"
 
 namespace firstfault {
 
@@ -21,7 +23,7 @@ class Child {
   // NotFound if there is no such program.
   absl::Status Start(const std::vector<std::string>& command, int out, int err);
 
-  // Returns the job's wait status. `heard` is told of each signal before the job is.
+  // Returns the job's wait status. `heard` is told of each signal that this process gets.
   int Wait(const std::function<void(int)>& heard);
 
   // Signals every process below this one. Safe on any thread.
@@ -33,9 +35,15 @@ class Child {
   [[noreturn]] static void ExitLike(int wait_status);
 
  private:
+  // Returns the job's wait status if it has ended.
+  std::optional<int> Reap();
+  void StopWithJob() const;
+
   sigset_t handled_;
   sigset_t original_mask_;
+  std::optional<SignalRouter> router_;
   pid_t pid_ = 0;
+  bool job_stopped_ = false;
 };
 
 }  // namespace firstfault

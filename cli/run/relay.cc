@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include <array>
-#include <csignal>
 #include <cstring>
 #include <utility>
 
@@ -25,6 +24,16 @@ constexpr int kQuietAfterEndMs = 100;
 constexpr int kTerminalUpdateMs = 100;
 
 using Buffer = std::array<char, 64 << 10>;
+
+// The standby's work. A full disk loses text, and only a reader that has left ends the stream.
+void CopyOnceAlone(int link, int source, int destination) {
+  Buffer buffer;
+  if (read(link, buffer.data(), 1) != 0) return;
+  for (ssize_t size = 0; (size = read(source, buffer.data(), buffer.size())) > 0;) {
+    if (!WriteAll(destination, {buffer.data(), static_cast<std::size_t>(size)}) && errno == EPIPE)
+      return;
+  }
+}
 
 }  // namespace
 
@@ -53,7 +62,11 @@ Relay::Relay(int destination, int source, int job_end, Tap tap)
       source_(source),
       job_end_(job_end),
       job_ended_(eventfd(0, EFD_CLOEXEC)),
-      tap_(std::move(tap)) {}
+      tap_(std::move(tap)) {
+  standby_.emplace(
+      Companion::Options{.name = "output-standby", .descriptors = {destination, source}},
+      [] { CopyOnceAlone(/*link=*/0, /*source=*/2, /*destination=*/1); });
+}
 
 Relay::~Relay() {
   for (const int descriptor : {source_, job_end_, job_ended_}) close(descriptor);
@@ -69,8 +82,8 @@ void Relay::Start() {
   thread_ = std::thread([this] { Copy(); });
 }
 
-bool Relay::PassOn(int descriptor, std::string_view bytes) {
-  if (WriteAll(descriptor, bytes)) return true;
+bool Relay::PassOn(std::string_view bytes) {
+  if (WriteAll(destination_, bytes)) return true;
   if (errno == EPIPE) return false;
   // A full disk loses the text, as it would have anyway. It need not end the job.
   if (write_error_ == 0) write_error_ = errno;
@@ -95,11 +108,10 @@ void Relay::Copy() {
 
     const ssize_t size = read(source_, buffer.data(), buffer.size());
     if (size < 0 && errno == EINTR) continue;
-    finished_ = size <= 0;
-    if (finished_) return;
+    if (size <= 0) return standby_.reset();
     const std::string_view bytes(buffer.data(), size);
     passing_on_ = true;
-    const bool heard = PassOn(destination_, bytes);
+    const bool heard = PassOn(bytes);
     open_line_ = !bytes.ends_with('\n');
     tap_(bytes);
     passing_on_ = false;
@@ -107,8 +119,7 @@ void Relay::Copy() {
     if (!heard) {
       // Closes the pipe and keeps its number. The job gets SIGPIPE, as it would have without us.
       dup2(job_ended_, source_);
-      finished_ = true;
-      return;
+      return standby_.reset();
     }
   }
 }
@@ -116,19 +127,7 @@ void Relay::Copy() {
 void Relay::Drain() {
   eventfd_write(job_ended_, 1);
   thread_.join();
-  if (finished_ || fork() != 0) return;
-  sigset_t none;
-  sigemptyset(&none);
-  sigprocmask(SIG_SETMASK, &none, nullptr);
-  dup2(source_, STDIN_FILENO);
-  if (destination_ != STDOUT_FILENO) dup2(destination_, STDOUT_FILENO);
-  closefrom(STDERR_FILENO);
-  Buffer buffer;
-  ssize_t size = 0;
-  while ((size = read(STDIN_FILENO, buffer.data(), buffer.size())) > 0 &&
-         PassOn(STDOUT_FILENO, {buffer.data(), static_cast<std::size_t>(size)})) {
-  }
-  _exit(0);
+  if (standby_) standby_->Release();
 }
 
 }  // namespace firstfault

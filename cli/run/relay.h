@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "absl/status/statusor.h"
+#include "cli/run/companion.h"
 #include "cli/run/terminal_link.h"
 
 namespace firstfault {
@@ -26,7 +27,7 @@ class Relay {
   // Call once the job has its end.
   void Start();
   // Call once the job has ended. Passes on what it wrote. If a process that it left behind still
-  // holds the stream, a detached copier serves that one, so that it does not die of SIGPIPE.
+  // holds the stream, the standby serves that one, so that it does not die of SIGPIPE.
   void Drain();
 
   void CopyWindowSize() const;
@@ -41,7 +42,7 @@ class Relay {
   Relay(int destination, int source, int job_end, Tap tap);
   void Copy();
   // Returns false if no one is reading any more.
-  bool PassOn(int descriptor, std::string_view bytes);
+  bool PassOn(std::string_view bytes);
 
   int destination_;
   int source_;
@@ -49,7 +50,8 @@ class Relay {
   int job_ended_;
   Tap tap_;
   std::optional<TerminalLink> terminal_;
-  bool finished_ = false;
+  // Takes over the copying when this process is gone, even by SIGKILL. Empty once the stream ends.
+  std::optional<Companion> standby_;
   std::atomic<int> write_error_ = 0;
   std::atomic<bool> open_line_ = false;
   std::atomic<bool> passing_on_ = false;

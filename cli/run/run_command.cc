@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <iostream>
@@ -116,6 +117,9 @@ absl::StatusOr<int> Wrap(RunOptions options) {
     return absl::FailedPreconditionError(CannotWrite(options.report));
 
   ExportProbeVariables(options.probe, options.logs.grammar.no_context);
+  // Python holds back what it prints to a pipe, so a job at work would look silent. A value
+  // that the user set stays.
+  setenv("PYTHONUNBUFFERED", "1", /*replace=*/0);
   Child child;
   TorchrunLogs torchrun(options.command, options.per_rank);
 

@@ -332,3 +332,18 @@ def test_a_report_that_cannot_be_written_stops_the_job_from_starting(tmp_path):
     result = run("firstfault", "run", "--report", tmp_path / "no/report", "--", "echo", "ran")
     assert (result.returncode, result.stdout) == (1, "")
     assert f"cannot write the report to {tmp_path}/no/report" in result.stderr
+
+
+@pytest.mark.parametrize("closed", ["<&-", ">&-", "2>&-", "<&- >&- 2>&-"])
+def test_a_closed_stream_does_not_lead_into_the_report(tmp_path, closed):
+    job = [*WRAP, "--report", "report.json", "--", "sh", "-c", "echo out; echo err >&2"]
+    subprocess.run(["sh", "-c", f'exec "$@" {closed}', "sh", *job], cwd=tmp_path, check=True)
+    assert json.loads((tmp_path / "report.json").read_text())["outcome"] == "SUCCEEDED"
+
+
+def test_python_does_not_hold_its_output_back():
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
+    # It ends with no flush, as a job that is killed does.
+    job = ["run", "--", sys.executable, "-c", "import os; print('step 1'); os._exit(0)"]
+    assert run("firstfault", *job, env=env).stdout == "step 1\n"
+    assert run("firstfault", *job, env=env | {"PYTHONUNBUFFERED": ""}).stdout == ""
