@@ -45,6 +45,8 @@ absl::StatusOr<JobFile> ReadJobFile(const std::string& path) {
       job.several_hosts = number > 1;
     } else if (name == "uid") {
       result.owner = number;
+    } else if (name == "sluid") {
+      result.sluid = value;
     } else if (name == "exit-status") {
       result.ended = true;
       if (int code = 0; absl::SimpleAtoi(value, &code)) result.exit_code = code;

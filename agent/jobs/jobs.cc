@@ -33,6 +33,7 @@ void AddJobFiles(const std::string& folder, const Naming& naming, KnownJobs& job
     KnownJob& job = jobs[identity.stream().job_id()];
     job.identity.MergeFrom(identity);
     job.here = true;
+    job.launches.insert(file->sluid);
     if (file->ended) {
       job.ended_at = absl::FromUnixNanos(StampOf(entry->path()).value_or(Stamp()).modified_ns);
       if (file->exit_code) job.exit_code = file->exit_code;
@@ -70,12 +71,14 @@ std::string OwnerOfCgroup(std::string_view cgroup) {
   static const Pattern kOwner(
       // /slurm/uid_1000/job_4711/step_0, or /system.slice/slurmstepd.scope/job_4711/step_0
       R"(slurm\S*/job_(?P<slurm>\d+)|)"
+      // Since Slurm 26.05: /system.slice/slurmstepd.scope/s8G5M22WGXB100/step_0
+      R"(slurmstepd\.scope/(?P<sluid>s[0-9A-Z]{13})\b|)"
       // /kubepods/burstable/pod0c5e1f6a-…/…, or kubepods-burstable-pod0c5e1f6a_….slice
       R"(kubepods\S*pod(?P<pod>[0-9a-f_-]{36})|)"
       // /docker/ID, or /system.slice/docker-ID.scope
       R"(docker[/-](?P<container>[0-9a-f]{12}))");
   const auto match = kOwner.Find(cgroup);
-  for (const char* group : {"slurm", "pod", "container"}) {
+  for (const char* group : {"slurm", "sluid", "pod", "container"}) {
     if (!match || !match->Text(group)) continue;
     std::string owner(*match->Text(group));
     std::ranges::replace(owner, '_', '-');

@@ -17,7 +17,7 @@ struct KnownJob {
   v1::LogIdentity identity;
   // Its files, and what is stated about the writer of each.
   std::map<std::string, v1::Writer> files;
-  // Its pods' uids and other launches.
+  // Its pods' uids, its SLUID and other launches.
   std::set<std::string> launches;
   absl::Time last_write = absl::InfinitePast();
   // Changes whenever one of its files does.
@@ -40,7 +40,7 @@ using KnownJobs = std::map<std::string, KnownJob>;
 void AddJobFiles(const std::string& folder, const Naming& naming, KnownJobs& jobs);
 void AddLogs(const Watcher& watcher, const std::string& host, KnownJobs& jobs);
 
-// The Slurm job, pod or container that a control group's path names, or "".
+// The Slurm job (by number or by SLUID), pod or container that a control group's path names, or "".
 std::string OwnerOfCgroup(std::string_view cgroup);
 bool IsOwner(const KnownJob& job, const std::string& owner);
 

@@ -42,8 +42,20 @@ std::string SlurmJobAbove(pid_t pid, const Processes& processes) {
 
 std::string CgroupOf(pid_t pid) { return ProcessFile(pid, "cgroup"); }
 
+std::string OwnerOfLiveCgroup(std::string_view cgroup, const Processes& processes) {
+  std::string owner = OwnerOfCgroup(cgroup);
+  // Numbers and the ids of pods and containers have no 's'.
+  if (!owner.starts_with('s')) return owner;
+  // A step's slurmstepd is in the job's control group, and has the job's number in its title.
+  for (const auto& [pid, process] : processes.all()) {
+    if (process.name != "slurmstepd" || OwnerOfCgroup(CgroupOf(pid)) != owner) continue;
+    if (std::string number = SlurmJobAbove(pid, processes); !number.empty()) return number;
+  }
+  return owner;
+}
+
 std::string OwnerOf(pid_t pid, const Processes& processes) {
-  std::string owner = OwnerOfCgroup(CgroupOf(pid));
+  std::string owner = OwnerOfLiveCgroup(CgroupOf(pid), processes);
   return owner.empty() ? SlurmJobAbove(pid, processes) : owner;
 }
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace firstfault {
@@ -55,7 +56,9 @@ class OpenFiles {
 
 // Empty if it cannot be read.
 std::string CgroupOf(pid_t pid);
-// The Slurm job or the pod that a process belongs to, as OwnerOfCgroup names it, or empty.
+// As OwnerOfCgroup, but it turns a SLUID into the job's number while that job has a step here.
+std::string OwnerOfLiveCgroup(std::string_view cgroup, const Processes& processes);
+// The same for a process's control group.
 std::string OwnerOf(pid_t pid, const Processes& processes);
 
 }  // namespace firstfault

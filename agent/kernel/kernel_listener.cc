@@ -104,7 +104,8 @@ void KernelListener::Worker::TakeLine(const KernelLog::Line& raw, const std::str
   };
   // It comes just before "Killed process", and outlasts the process.
   if (const auto cgroup = match->Text("cgroup")) {
-    process_ = {.time = raw.time, .pid = pid("chosen"), .owner = OwnerOfCgroup(*cgroup)};
+    process_ = {
+        .time = raw.time, .pid = pid("chosen"), .owner = OwnerOfLiveCgroup(*cgroup, Processes())};
     return;
   }
   KernelLine line{.text = std::string(*match->Text("text")),

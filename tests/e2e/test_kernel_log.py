@@ -1,6 +1,7 @@
 """The kernel's events reach the job that they befell, and no other."""
 
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -12,6 +13,7 @@ LAUNCH_FAILURE = "RuntimeError: CUDA error: unspecified launch failure\n"
 ILLEGAL_ADDRESS = "RuntimeError: CUDA error: an illegal memory access was encountered\n"
 # Above the kernel's highest pid.
 NO_PID = 4_200_000
+SLURM_SCOPE = "/system.slice/slurmstepd.scope"
 
 
 def xid(code, pid="'<unknown>'", name="<unknown>", bus="3b", stamp="[   57.003816] "):
@@ -183,6 +185,39 @@ def test_a_control_group_names_the_job(node):
     node.settle()
     assert node.placed() == ["4700_3", "vision/train"]
     assert node.cause("4700_3")["kind"] == "HOST_OUT_OF_MEMORY"
+
+
+def test_a_control_group_that_is_named_by_sluid_finds_the_job_file(node):
+    append(node.job_files / "1.job", "job=4711\nsluid=s8G5M22WGXB100\n")
+    append(node.job_files / "2.job", "job=4712\nsluid=sEKNKTV3WPV500\n")
+    node.start()
+
+    for pid, sluid in enumerate(("s8G5M22WGXB200", "sEKNKTV3WPV500"), NO_PID):
+        append(node.kernel_log, oom_kill(pid, f"{SLURM_SCOPE}/{sluid}/step_0/user/task_0"))
+
+    node.settle()
+    assert node.placed() == ["4712"]
+    assert node.cause("4712")["kind"] == "HOST_OUT_OF_MEMORY"
+    assert "sluid" not in node.aggregator.job("4712").get("labels", {})
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root's slurmstepd is believed")
+def test_without_the_hook_slurmstepd_tells_which_job_a_sluid_is(node):
+    folder, job = node.cluster.folder, f"{SLURM_SCOPE}/s8G5M22WGXB100"
+    stepd = shutil.copy(shutil.which("sleep"), folder / "slurmstepd")
+    node.processes.append(subprocess.Popen(["slurmstepd: [4711.batch]", "600"], executable=stepd))
+    # In the agent's own view of /proc, that process is in the job's control group.
+    (folder / "cgroup").write_text(f"0::{job}/step_batch/slurm\n")
+    mount = f'mount --bind {folder}/cgroup /proc/{node.processes[0].pid}/cgroup && exec "$@"'
+    for name in ("4711", "4712"):
+        append(node.cluster.logs / f"slurm-{name}.out", "step 1\n")
+    node.start(wrapper=["unshare", "--mount", "sh", "-c", mount, "sh"])
+    wait_for(lambda: node.aggregator.job("4711"))
+
+    append(node.kernel_log, oom_kill(NO_PID, f"{job}/step_0/user/task_0"))
+
+    node.settle()
+    assert node.placed() == ["4711"]
 
 
 def test_a_flood_is_one_event_and_marks_no_host(node):
