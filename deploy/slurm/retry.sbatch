@@ -2,6 +2,7 @@
 #SBATCH --job-name=train
 #SBATCH --ntasks-per-node=1
 #SBATCH --requeue
+#SBATCH --open-mode=append
 #
 # Runs torchrun as train.sbatch does, and acts on the verdict: it stops if a retry would fail the
 # same way, requeues the job if not, and keeps it off a host that is at fault. It needs jq.
@@ -15,17 +16,45 @@ retries=${RETRIES:-3}
 attempt=${SLURM_RESTART_COUNT:-0}
 report=firstfault-$SLURM_JOB_ID-$attempt.json
 head_node=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | sed -n 1p)
+# The SLURM_JOB_ID of an array's last task also names the whole array.
+job=$SLURM_JOB_ID
+[[ -z ${SLURM_ARRAY_TASK_ID:-} ]] || job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID
 
+describe() { squeue --noheader --jobs "$job" --format "$1"; }
+out_of_time() { [[ $(describe %r) == TimeLimit ]]; }
+
+# Slurm would have erased the last attempt's output, but for --open-mode. It moves to a file of its
+# own, so that no reader takes its failure for this attempt's.
+earlier=attempt-$((attempt - 1))
+((attempt > 0)) || earlier=earlier
+for stream in 1 2; do
+  output=$(readlink "/proc/$$/fd/$stream")
+  [[ -f $output && -s $output ]] && cat "$output" >>"$output.$earlier" && : >"$output"
+done
+
+# A time limit, scancel and a requeue all send SIGTERM. It interrupts `wait`, and the script goes on.
+stopped=
+trap 'stopped=yes' TERM
 firstfault run --report "$report" --stall-after "${STALL_AFTER:-30m}" --kill-after "${KILL_AFTER:-60s}" -- \
   srun --label \
   torchrun --tee 3 --nnodes "$SLURM_JOB_NUM_NODES" --nproc-per-node gpu \
-  --rdzv-backend c10d --rdzv-endpoint "$head_node:29500" --rdzv-id "$SLURM_JOB_ID" "$@" && exit
+  --rdzv-backend c10d --rdzv-endpoint "$head_node:29500" --rdzv-id "$SLURM_JOB_ID" "$@" &
+wait $!
 status=$?
+trap '' TERM
+
+# SIGKILL follows soon, so the requeue comes first, and the job saves its checkpoint meanwhile.
+if out_of_time; then
+  stopped=yes
+  ((attempt < retries)) && scontrol requeue "$job"
+fi
+wait
+[[ -z $stopped && $status != 0 ]] || exit "$status"
 
 if [[ -n ${ASK_AGGREGATOR:-} ]]; then
   sleep 10 # The agents are still reading.
   # An answer about an earlier attempt is of no use.
-  answer=$(firstfault job "$SLURM_JOB_ID" --json --aggregator "$ASK_AGGREGATOR" |
+  answer=$(firstfault job "$job" --json --aggregator "$ASK_AGGREGATOR" |
     jq -e --argjson attempt "$attempt" 'select(.outcome == "FAILED" and .cause.attempt >= $attempt)') &&
     echo "$answer" >"$report"
 fi
@@ -39,10 +68,11 @@ if [[ $action == RETRY_ELSEWHERE ]]; then
   hosts=$(jq -r '.cause.hosts[] | ., split(".")[0]' "$report" | sort -u |
     grep -Fxf <(scontrol show hostnames "$SLURM_JOB_NODELIST") | paste -sd ,)
 fi
-excluded=$(squeue --noheader --jobs "$SLURM_JOB_ID" --format %x)
+excluded=$(describe %x)
 
-# Requeueing sends this script SIGTERM, and only a job that is pending again can exclude a host.
-trap '' TERM
-scontrol requeue "$SLURM_JOB_ID"
-[[ -z $hosts ]] || scontrol update "JobId=$SLURM_JOB_ID" "ExcNodeList=${excluded:+$excluded,}$hosts"
+# Someone may have cancelled the job meanwhile.
+[[ $(describe %T) == RUNNING ]] || out_of_time || exit "$status"
+scontrol requeue "$job"
+# Only a job that is pending again can exclude a host.
+[[ -z $hosts ]] || scontrol update "JobId=$job" "ExcNodeList=${excluded:+$excluded,}$hosts"
 exit "$status"

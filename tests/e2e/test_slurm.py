@@ -22,6 +22,21 @@ case $how.$SLURMD_NODENAME in
 esac
 exit 1
 """
+# The first task of the array ends, the second runs on, and the last is killed once.
+ARRAY_TASK = """#!/bin/sh
+echo "attempt ${SLURM_RESTART_COUNT:-0}"
+case $SLURM_ARRAY_TASK_ID.${SLURM_RESTART_COUNT:-0} in
+  2.*) until [ -e finish ]; do sleep 0.1; done ;;
+  3.0) until [ -e fail ]; do sleep 0.1; done; kill -KILL $$ ;;
+esac
+"""
+# Its first attempt runs until it is told to stop, and then saves a checkpoint.
+LONG_JOB = """#!/bin/sh
+[ -z "$SLURM_RESTART_COUNT" ] || exit 0
+trap 'sleep 2; echo saved; exit 0' TERM
+echo training
+while :; do sleep 1; done
+"""
 
 pytestmark = pytest.mark.skipif("sanitize" in str(BIN), reason="this tests scripts, not programs")
 
@@ -165,6 +180,45 @@ def test_the_recipe_stops_retries_or_moves_a_job(slurm):
     assert slurm.job_fields(fix, "State,RestartCnt") == ["FAILED", "0"]
     assert slurm.job_fields(retry, "State,RestartCnt") == ["FAILED", "1"]
     assert slurm.job_fields(move, "State,RestartCnt,NodeList") == ["COMPLETED", "1", "node2"]
+
+
+def test_the_recipe_requeues_one_task_of_an_array_and_keeps_its_output(slurm):
+    slurm.add_program("torchrun", ARRAY_TASK)
+    script = shutil.copy(ROOT / "deploy/slurm/retry.sbatch", slurm.home)
+    array = slurm.submit("--array=1-3", script)
+    done, healthy, last = tasks = [f"{array}_{task}" for task in (1, 2, 3)]
+    wait_for(lambda: [slurm.job_state(it) for it in tasks] == ["COMPLETED", "RUNNING", "RUNNING"])
+    assert slurm.job_fields(last, "JobID") == [array]
+
+    (slurm.home / "fail").touch()
+    slurm.start_requeued(last)
+    wait_for(lambda: slurm.job_state(last) == "COMPLETED")
+
+    assert slurm.job_fields(done, "State,RestartCnt") == ["COMPLETED", "0"]
+    assert slurm.job_fields(healthy, "State,RestartCnt") == ["RUNNING", "0"]
+    (slurm.home / "finish").touch()
+    first = (slurm.home / f"slurm-{last}.out.attempt-0").read_text()
+    assert "0: attempt 0\n" in first and "the verdict on attempt 0 is RETRY" in first
+    assert (slurm.home / f"slurm-{last}.out").read_text() == "0: attempt 1\n"
+
+
+def test_the_recipe_requeues_at_the_time_limit_but_not_after_scancel(slurm):
+    slurm.add_program("torchrun", LONG_JOB)
+    script = shutil.copy(ROOT / "deploy/slurm/retry.sbatch", slurm.home)
+    timed, cancelled = (slurm.submit("--time=10", script) for _ in range(2))
+    outputs = [slurm.home / f"slurm-{job}.out" for job in (timed, cancelled)]
+    wait_for(lambda: all(path.exists() and "training" in path.read_text() for path in outputs))
+
+    slurm.run("scancel", cancelled)
+    slurm.run("scontrol", "update", f"JobId={timed}", "EndTime=now+2")
+    # The controller looks at time limits every 30 s.
+    wait_for(lambda: slurm.job_state(timed) != "RUNNING", timeout=120)
+    slurm.start_requeued(timed)
+
+    wait_for(lambda: slurm.job_state(timed) == "COMPLETED")
+    first = (slurm.home / f"slurm-{timed}.out.attempt-0").read_text()
+    assert "DUE TO TIME LIMIT" in first and first.count("saved") == 1
+    assert slurm.job_fields(cancelled, "State,RestartCnt") == ["CANCELLED", "0"]
 
 
 @pytest.mark.parametrize("delay", [0, 1], ids=["at once", "once the log is open"])
