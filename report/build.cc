@@ -137,6 +137,7 @@ v1::JobReport BuildReport(const std::string& job_id, std::span<const v1::Observa
     AddConclusions(attempts, verdicts, report);
   }
   AddCaptions(report);
+  WarnIfUnwatched(observations, agents, report);
   AddNotFound(options.rank, report);
   return report;
 }

@@ -9,4 +9,9 @@ namespace firstfault {
 
 v1::Coverage SummarizeCoverage(std::span<const v1::AgentCoverage> agents, absl::Time now);
 
+// Warns if the job may still be running, and some log of it has only agents that were stopped. Call
+// it once the report has its outcome.
+void WarnIfUnwatched(std::span<const v1::Observation> observations,
+                     std::span<const v1::AgentCoverage> agents, v1::JobReport& report);
+
 }  // namespace firstfault

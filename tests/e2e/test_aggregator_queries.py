@@ -6,7 +6,7 @@ from contextlib import closing
 from urllib.parse import quote
 
 import pytest
-from harness import BIN, Daemon, free_port, run, wait_for
+from harness import BIN, Daemon, append, assert_line, free_port, run, wait_for
 from protocol import Sender, failure, observation, send
 from services import api, get, metric
 
@@ -145,6 +145,28 @@ def test_a_silent_agent_shows_in_coverage_hosts_and_metrics(cluster):
             sender.send()
     assert set(states().values()) == {"AGENT_STATE_LIVE"}
     assert aggregator.job("j")["coverage"]["silent_agents"] == 0
+
+
+def test_a_job_whose_agent_was_stopped_says_that_no_one_watches_it(cluster):
+    aggregator = cluster.aggregator()
+    append(cluster.logs / "running.log", "step 1\n")
+    append(cluster.logs / "dead.log", assert_line())
+    agent = cluster.agent(aggregator, "--host", "node7", cluster.logs)
+
+    def warning(job):
+        return aggregator.job(job)["coverage"].get("warning")
+
+    wait_for(lambda: aggregator.job("running") and aggregator.job("dead").get("cause"))
+    assert warning("running") is None
+
+    agent.stop()
+    assert "the job is no longer watched: 1 agent stopped, on node7" in warning("running")
+    assert warning("running") in " ".join(aggregator.cli("job", "running").stdout.split())
+    assert warning("dead") is None
+
+    # Another agent takes over the same log.
+    cluster.agent(aggregator, "--host", "node7", cluster.logs, name="second")
+    wait_for(lambda: warning("running") is None)
 
 
 def test_wait_ends_at_a_failure_of_that_job_and_outlasts_a_restart(cluster):
