@@ -32,6 +32,8 @@ struct Piece {
   absl::Time time = absl::InfiniteFuture();
   bool precise = false;
   bool failed = false;
+  // When it first met a failure, of any kind, that it did not survive.
+  std::optional<absl::Time> died_at;
   std::string_view reader;
   std::vector<std::uint32_t> ranks;
   // The workers that a launcher said had failed, and those that its last summary lists.
@@ -58,6 +60,7 @@ struct Attempt {
   absl::Time first = absl::InfiniteFuture();
   absl::Time last = absl::InfinitePast();
   bool precise = false;
+  std::optional<absl::Time> died_at;
   absl::flat_hash_map<std::string_view, Generation> logs;
   absl::flat_hash_map<PathOnHost, std::string_view> log_at;
   absl::flat_hash_map<std::uint32_t, std::string_view> launch_of_rank;
@@ -76,7 +79,14 @@ void AddToPiece(const v1::Observation& observation, Piece& piece) {
   }
   if (observation.writer().has_rank()) piece.ranks.push_back(observation.writer().rank());
   if (observation.has_speaker()) piece.ranks.push_back(observation.speaker());
+  const auto died = [&](const v1::Sighting& seen) {
+    if (RoughTime(seen) < piece.died_at.value_or(absl::InfiniteFuture()))
+      piece.died_at = RoughTime(seen);
+  };
+  for (const v1::Finding& finding : observation.asserts()) died(finding.seen());
   for (const v1::Evidence& evidence : observation.evidence()) {
+    if (evidence.role() == v1::Evidence::FAILURE && TellsOfEnd(evidence) && !IsSurvived(evidence))
+      died(evidence.seen());
     if (evidence.row() == kWorkerExitRow && evidence.has_pid())
       (IsFirstWord(evidence) ? piece.ended_pids : piece.summed_up_pids).push_back(evidence.pid());
   }
@@ -170,8 +180,12 @@ absl::Duration Distance(const Piece& piece, const Attempt& attempt) {
 
 bool TooFarApart(const Piece& piece, const Attempt& attempt) {
   // Only failures start attempts by time: the rest is placed after them, in the nearest one.
-  if (!piece.failed || attempt.launches.contains(piece.key->run().launch())) return false;
+  if (attempt.launches.contains(piece.key->run().launch())) return false;
   if (piece.scheduler_restart && attempt.scheduler_restart) return false;
+  if (!piece.failed) {
+    return piece.died_at && attempt.died_at &&
+           absl::AbsDuration(*piece.died_at - *attempt.died_at) > kLooseWindow;
+  }
   return Distance(piece, attempt) >
          (piece.precise && attempt.precise ? kFailureWindow : kLooseWindow);
 }
@@ -192,6 +206,7 @@ auto Fit(const Piece& piece, const Attempt& attempt) {
 void Join(const Piece& piece, Attempt& attempt) {
   if (piece.scheduler_restart) attempt.scheduler_restart = piece.scheduler_restart;
   if (piece.launcher_restart) attempt.launcher_restart = piece.launcher_restart;
+  if (!attempt.died_at) attempt.died_at = piece.died_at;
   const bool dates_it = piece.failed || attempt.first > attempt.last;
   if (dates_it && piece.time != absl::InfiniteFuture()) {
     attempt.first = std::min(attempt.first, piece.time);
@@ -298,6 +313,7 @@ v1::Observation Outline(const v1::Observation& from) {
   for (const v1::Evidence& evidence : from.evidence()) {
     v1::Evidence& outline = *into.add_evidence();
     OutlineTime(evidence, outline);
+    if (TellsOfEnd(evidence) && !IsSurvived(evidence)) outline.set_role(evidence.role());
     if (evidence.has_error()) outline.set_error(evidence.error());
     if (evidence.row() != kWorkerExitRow) continue;
     outline.set_row(evidence.row());
