@@ -8,6 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "aggregator/store/bounds.h"
+#include "aggregator/store/dating.h"
 #include "aggregator/store/encoding.h"
 #include "aggregator/store/job_filter.h"
 #include "base/text.h"
@@ -38,17 +39,29 @@ bool MayFollowHost(const v1::Cause& cause) {
          cause.action() != v1::Cause::NONE && cause.action() != v1::Cause::FIX;
 }
 
-// One owner who meets one failure again and again may only be running the same bug.
+// "node7" for "node7.example.org". An address stays whole.
+std::string WithoutDomain(const std::string& host) {
+  const std::string name = absl::AsciiStrToLower(FitName(host, kMaxNameBytes));
+  return name.empty() || absl::ascii_isdigit(name[0]) ? name : name.substr(0, name.find('.'));
+}
+
+// Jobs that give the same text count as one against a host. One owner who meets one failure again
+// and again may only be running the same bug, and jobs with no owner may all be one person's.
+std::string WitnessOf(const std::string& owner, const std::string& signature) {
+  return owner + '\0' + signature;
+}
+
 std::size_t CountWitnesses(Sql& sql, const v1::JobReport& report, const v1::Cause& cause,
                            absl::Time now) {
   const std::string& job_id = report.job_id();
   absl::Time failed_at = now;
   sql.Select("SELECT failed_at FROM failed_attempts WHERE job_id = ? AND attempt = ?",
              {job_id, cause.attempt()}, [&](const SqlRow& row) { failed_at = row.Time(0); });
+  failed_at = WhenItHappened(cause.seen(), now).value_or(failed_at);
 
   std::map<std::string, std::string> by_job;
   const auto add = [&](const std::string& job, const std::string& owner, const std::string& what) {
-    by_job.try_emplace(job, owner.empty() ? job : owner + '\0' + what);
+    by_job.try_emplace(job, WitnessOf(owner, what));
   };
   add(job_id, OwnerOf(report.labels()), FitName(cause.signature(), kMaxNameBytes));
   sql.Select(
@@ -67,15 +80,19 @@ std::size_t CountWitnesses(Sql& sql, const v1::JobReport& report, const v1::Caus
 struct Charges {
   std::set<std::string> certain;
   std::set<std::string> possible;
-  // When the jobs in `possible` failed, the latest first.
-  std::vector<absl::Time> times;
+  // When the jobs in `possible` failed, the latest first, and WitnessOf each.
+  std::vector<std::pair<absl::Time, std::string>> faults;
   // The latest of each job.
   std::vector<v1::HostMark> marks;
 
   // On a large cluster, chance alone gives most hosts three faults in time.
   bool Suspect() const {
-    for (std::size_t last = kJobsThatMark - 1; last < times.size(); ++last) {
-      if (times[last + 1 - kJobsThatMark] - times[last] <= kHistoryReach) return true;
+    // Going back in time: the witnesses within a week, and when each was last met.
+    std::map<std::string, absl::Time> near;
+    for (const auto& fault : faults) {
+      near[fault.second] = fault.first;
+      std::erase_if(near, [&](const auto& it) { return it.second - fault.first > kHistoryReach; });
+      if (near.size() == kJobsThatMark) return true;
     }
     return !certain.empty();
   }
@@ -109,8 +126,37 @@ std::set<std::string> HostsOf(const std::string& job_id, const v1::Cause& cause)
   return hosts;
 }
 
+HostsOfJob::HostsOfJob(std::span<const v1::Observation> observations) {
+  std::set<std::string> in_kernel_lines;
+  for (const v1::Observation& observation : observations) {
+    for (const std::string& reader : observation.readers()) names_.insert(WithoutDomain(reader));
+    // A host that is not in the lines' own prefix comes from the log's path, or from an agent.
+    const std::string& writer = observation.writer().host();
+    if (!absl::StrContains(observation.stream().prefix(), writer))
+      names_.insert(WithoutDomain(writer));
+    for (const v1::Evidence& evidence : observation.evidence()) {
+      if (evidence.role() == v1::Evidence::EXIT) {
+        // A launcher says where the job's processes ended.
+        names_.insert(WithoutDomain(evidence.has_host() ? evidence.host() : writer));
+      } else if (evidence.has_gpu() && evidence.has_host()) {
+        in_kernel_lines.insert(WithoutDomain(evidence.host()));
+      }
+    }
+  }
+  // A job may print its own host's kernel log. The lines of several hosts come from a search.
+  if (in_kernel_lines.size() == 1) names_.merge(in_kernel_lines);
+}
+
+bool HostsOfJob::Contains(const std::string& host) const {
+  return names_.contains(WithoutDomain(host));
+}
+
+bool IsBrokenHardware(const v1::Cause& cause) {
+  return cause.kind() == v1::Cause::GPU_HARDWARE && cause.action() == v1::Cause::RETRY_ELSEWHERE;
+}
+
 Blame BlameOf(const v1::JobReport& report, const v1::Cause& cause) {
-  if (cause.kind() == v1::Cause::GPU_HARDWARE) return Blame::kCertain;
+  if (IsBrokenHardware(cause)) return Blame::kCertain;
   if (IsHostJob(report.job_id()) || !MayFollowHost(cause) || cause.hosts_size() != 1 ||
       !NamesHost(cause.hosts(0))) {
     return Blame::kNone;
@@ -141,15 +187,16 @@ void ApplyHostHistory(Sql& sql, absl::Time now, v1::JobReport& report) {
 std::vector<v1::HostSummary> ListSuspects(Sql& sql, absl::Time since) {
   std::map<std::string, Charges> by_host;
   sql.Select(
-      "SELECT host, blame, job_id, failed_at, attempt FROM cause_hosts WHERE blame > 0 "
-      "AND failed_at >= ? ORDER BY blame DESC, failed_at DESC, job_id, attempt DESC",
+      "SELECT host, blame, job_id, h.failed_at, attempt, a.owner, a.signature FROM cause_hosts h "
+      "JOIN failed_attempts a USING (job_id, attempt) WHERE blame > 0 AND h.failed_at >= ? "
+      "ORDER BY blame DESC, h.failed_at DESC, job_id, attempt DESC",
       {SqlTime(since)}, [&](const SqlRow& row) {
         Charges& charges = by_host[row.Text(0)];
         const std::string job_id = row.Text(2);
         const bool certain = static_cast<Blame>(row.Int(1)) == Blame::kCertain;
         if (charges.certain.contains(job_id)) return;
         if (!(certain ? charges.certain : charges.possible).insert(job_id).second) return;
-        if (!certain) charges.times.push_back(row.Time(3));
+        if (!certain) charges.faults.emplace_back(row.Time(3), WitnessOf(row.Text(5), row.Text(6)));
         if (charges.marks.size() == kMarksShown) return;
         v1::HostMark& mark = charges.marks.emplace_back();
         mark.set_job_id(job_id);

@@ -1,9 +1,12 @@
 #include "aggregator/store/recurrence.h"
 
+#include <algorithm>
 #include <map>
+#include <tuple>
 
 #include "absl/strings/str_cat.h"
 #include "aggregator/store/bounds.h"
+#include "aggregator/store/dating.h"
 #include "base/text.h"
 #include "model/common_site.h"
 #include "model/evidence.h"
@@ -21,7 +24,8 @@ constexpr std::size_t kMaxSiteTextBytes = 1024;
 
 constexpr char kUnplacedAssert[] = "DEVICE_ASSERT";
 constexpr char kInsertSite[] =
-    "INSERT INTO job_sites (id, job_id, file, line, condition, confirmed, seen_at, site)";
+    "INSERT INTO job_sites (id, job_id, file, line, condition, confirmed, seen_at, site, "
+    "last_seen_at)";
 
 // Joins texts that hold no NUL into one id.
 std::string RowId(std::initializer_list<std::string_view> parts) {
@@ -37,26 +41,44 @@ std::vector<SqlValues> Rows(std::map<std::string, SqlValues>&& by_id) {
   return rows;
 }
 
-void RecordSites(Sql& sql, std::span<const v1::Observation* const> observations, absl::Time now) {
-  std::map<std::string, SqlValues> rows;
+// One for each job and site.
+std::vector<SqlValues> SiteRows(std::span<const v1::Observation* const> observations,
+                                absl::Time now) {
+  struct Met {
+    bool confirmed = false;
+    absl::Time first = absl::InfiniteFuture();
+    absl::Time last = absl::InfinitePast();
+  };
+  std::map<std::tuple<std::string, std::string, std::uint32_t, std::string>, Met> sites;
   for (const v1::Observation* observation : observations) {
-    const std::string& job_id = observation->stream().job_id();
     for (const v1::Finding& finding : observation->asserts()) {
       if (finding.file().empty() && finding.condition().empty()) continue;
-      const std::string file = FitName(finding.file(), kMaxSiteTextBytes);
-      const std::string condition = FitName(finding.condition(), kMaxSiteTextBytes);
-      const std::string id = RowId({job_id, file, absl::StrCat(finding.line()), condition});
-      const std::int64_t confirmed = finding.printf_only() ? 0 : 1;
-      SqlValues& row = rows[id];
-      if (row.empty() || confirmed != 0) {
-        row = {id,        job_id,    file,         finding.line(),
-               condition, confirmed, SqlTime(now), CommonSiteId(file, finding.line(), condition)};
-      }
+      Met& met = sites[{observation->stream().job_id(), FitName(finding.file(), kMaxSiteTextBytes),
+                        finding.line(), FitName(finding.condition(), kMaxSiteTextBytes)}];
+      const absl::Time time = WhenItHappened(finding.seen(), now).value_or(now);
+      met = {met.confirmed || !finding.printf_only(), std::min(met.first, time),
+             std::max(met.last, time)};
     }
   }
-  sql.InsertRows(kInsertSite, Rows(std::move(rows)),
-                 "ON CONFLICT (id) DO UPDATE SET confirmed = 1 WHERE excluded.confirmed > "
-                 "job_sites.confirmed");
+  std::vector<SqlValues> rows;
+  rows.reserve(sites.size());
+  for (const auto& [site, met] : sites) {
+    const auto& [job_id, file, line, condition] = site;
+    rows.push_back({RowId({job_id, file, absl::StrCat(line), condition}), job_id, file, line,
+                    condition, met.confirmed ? 1 : 0, SqlTime(met.first),
+                    CommonSiteId(file, line, condition), SqlTime(met.last)});
+  }
+  return rows;
+}
+
+void RecordSites(Sql& sql, std::span<const v1::Observation* const> observations, absl::Time now) {
+  // SQLite and PostgreSQL have no common name for the greater of two values.
+  sql.InsertRows(kInsertSite, SiteRows(observations, now), R"(ON CONFLICT (id) DO UPDATE SET
+    confirmed = job_sites.confirmed | excluded.confirmed,
+    seen_at = CASE WHEN excluded.seen_at < job_sites.seen_at
+      THEN excluded.seen_at ELSE job_sites.seen_at END,
+    last_seen_at = CASE WHEN excluded.last_seen_at > job_sites.last_seen_at
+      THEN excluded.last_seen_at ELSE job_sites.last_seen_at END)");
 }
 
 void RecordHosts(Sql& sql, std::span<const v1::Observation* const> observations) {
@@ -98,14 +120,23 @@ void RecordSitesAndHosts(Sql& sql, std::span<const v1::Observation* const> obser
   RecordHosts(sql, observations);
 }
 
+void DateSites(Sql& sql, std::span<const v1::Observation> observations, absl::Time stored_at) {
+  std::vector<const v1::Observation*> all;
+  all.reserve(observations.size());
+  for (const v1::Observation& observation : observations) all.push_back(&observation);
+  sql.InsertRows(kInsertSite, SiteRows(all, stored_at),
+                 "ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at, "
+                 "last_seen_at = excluded.last_seen_at");
+}
+
 std::vector<v1::SiteSummary> ListSites(Sql& sql, std::int64_t limit) {
   // printf may garble a condition, so its version counts only where the driver gave none.
   constexpr char kStatement[] = R"(
     SELECT max(CASE WHEN age = 1 THEN file END), max(CASE WHEN age = 1 THEN line END),
       max(CASE WHEN age = 1 THEN condition END), count(DISTINCT job_id),
-      max(CASE WHEN age = 1 THEN job_id END), min(seen_at), max(seen_at), site
-    FROM (SELECT site, job_id, file, line, condition, seen_at,
-            row_number() OVER (PARTITION BY site ORDER BY seen_at DESC, job_id, id) AS age
+      max(CASE WHEN age = 1 THEN job_id END), min(seen_at), max(last_seen_at), site
+    FROM (SELECT site, job_id, file, line, condition, seen_at, last_seen_at,
+            row_number() OVER (PARTITION BY site ORDER BY last_seen_at DESC, job_id, id) AS age
           FROM job_sites s
           WHERE confirmed = 1 OR NOT EXISTS (SELECT 1 FROM job_sites c
                             WHERE c.job_id = s.job_id AND c.file = s.file AND c.line = s.line
@@ -131,7 +162,7 @@ void FillSiteIds(Sql& sql) {
   std::vector<SqlValues> rows;
   sql.Select("SELECT id, file, line, condition FROM job_sites", {}, [&](const SqlRow& row) {
     rows.push_back(
-        {row.Text(0), "", "", 0, "", 0, 0, CommonSiteId(row.Bytes(1), row.Int(2), row.Text(3))});
+        {row.Text(0), "", "", 0, "", 0, 0, CommonSiteId(row.Bytes(1), row.Int(2), row.Text(3)), 0});
   });
   // Every row exists, so this is an update of many at once.
   sql.InsertRows(kInsertSite, std::move(rows),

@@ -17,6 +17,9 @@ std::string FailureName(const v1::Observation& observation);
 void RecordSitesAndHosts(Sql& sql, std::span<const v1::Observation* const> observations,
                          absl::Time now);
 
+// Gives a job's sites the times of their findings, which earlier schemas did not keep.
+void DateSites(Sql& sql, std::span<const v1::Observation> observations, absl::Time stored_at);
+
 // The sites with the most jobs first.
 std::vector<v1::SiteSummary> ListSites(Sql& sql, std::int64_t limit);
 

@@ -92,6 +92,13 @@ constexpr const char* kMigrations[] = {R"(
   ALTER TABLE alerts ADD COLUMN resolved_at BIGINT NOT NULL DEFAULT 0;
   CREATE TABLE unsettled_jobs (id TEXT PRIMARY KEY, after_commit BIGINT NOT NULL,
     stage BIGINT NOT NULL, due_at BIGINT NOT NULL);
+)",
+                                       // Failed jobs are judged again, for their dates and hosts.
+                                       R"(
+  ALTER TABLE job_sites ADD COLUMN last_seen_at BIGINT NOT NULL DEFAULT 0;
+  UPDATE job_sites SET last_seen_at = seen_at;
+  UPDATE jobs SET revision = 0, judged = -1
+    WHERE judged >= revision AND id IN (SELECT job_id FROM failed_attempts);
 )"};
 
 constexpr std::int64_t kSchemaVersion = std::ssize(kMigrations);

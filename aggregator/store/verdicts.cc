@@ -5,10 +5,13 @@
 #include <map>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "aggregator/store/bounds.h"
+#include "aggregator/store/dating.h"
 #include "aggregator/store/encoding.h"
 #include "aggregator/store/hosts.h"
 #include "aggregator/store/job_filter.h"
+#include "aggregator/store/recurrence.h"
 #include "base/text.h"
 #include "report/analyze/order.h"
 
@@ -52,7 +55,7 @@ std::int64_t RankSeconds(const v1::JobReport& report, const v1::Attempt& attempt
   return absl::ToInt64Seconds(spent * report.world_size());
 }
 
-// Returns when the job's cause was first stored.
+// Returns when the job's cause happened.
 absl::Time StoreAttempts(Sql& sql, const Verdict& verdict) {
   const v1::JobReport& report = verdict.report;
   const std::string& job_id = report.job_id();
@@ -61,6 +64,7 @@ absl::Time StoreAttempts(Sql& sql, const Verdict& verdict) {
   Labels fitted = report.labels();
   FitLabels(fitted);
   const std::string labels = LabelKeys(fitted);
+  std::optional<HostsOfJob> ran_on;
   std::vector<SqlValues> attempts;
   std::vector<SqlValues> hosts;
   absl::Time job_failed_at = absl::UnixEpoch();
@@ -69,21 +73,30 @@ absl::Time StoreAttempts(Sql& sql, const Verdict& verdict) {
     const std::uint32_t number = attempt.attempt();
     const auto stored = outdated.find(number);
     const bool known = stored != outdated.end();
-    const absl::Time failed_at = known ? stored->second.failed_at : verdict.updated_at;
+    const absl::Time failed_at =
+        WhenItHappened(attempt.cause().seen(), verdict.updated_at)
+            .value_or(known ? stored->second.failed_at : verdict.updated_at);
     if (number == report.attempt()) job_failed_at = failed_at;
 
     const Blame blame = BlameOf(report, attempt.cause());
+    if (blame != Blame::kNone && !ran_on) ran_on.emplace(verdict.observations);
+    std::map<std::string, std::int64_t> blames;
+    for (const std::string& host : HostsOf(job_id, attempt.cause()))
+      blames[host] =
+          static_cast<std::int64_t>(ran_on && ran_on->Contains(host) ? blame : Blame::kNone);
     const std::int64_t rank_seconds = RankSeconds(report, attempt);
     const std::int64_t latest = number == report.attempt() ? 1 : 0;
-    const std::string digest = Digest(absl::StrCat(Encode(attempt.cause()).bytes, labels, latest,
-                                                   static_cast<int>(blame), rank_seconds));
+    const std::string digest =
+        Digest(absl::StrCat(Encode(attempt.cause()).bytes, labels, latest,
+                            absl::StrJoin(blames, ",", absl::PairFormatter("=")), rank_seconds, "@",
+                            absl::ToUnixMicros(failed_at)));
     if (known && stored->second.digest == digest) {
       outdated.erase(stored);
       continue;
     }
     v1::Cause cause = attempt.cause();
-    for (const std::string& host : HostsOf(job_id, cause)) {
-      hosts.push_back({job_id, number, host, static_cast<std::int64_t>(blame), SqlTime(failed_at)});
+    for (const auto& [host, its_blame] : blames) {
+      hosts.push_back({job_id, number, host, its_blame, SqlTime(failed_at)});
     }
     FitMessage(cause, kMaxCauseBytes);
     attempts.push_back({job_id, number, SqlTime(failed_at), latest,
@@ -119,10 +132,13 @@ std::vector<Verdict> ListUnjudged(Sql& sql, absl::Time now, std::int64_t limit) 
 }
 
 bool HardwareJustFailed(Sql& sql, const std::string& job_id, absl::Time now) {
-  return sql.SelectInt(
-             "SELECT count(*) FROM failed_attempts "
-             "WHERE job_id = ? AND latest = 1 AND kind = ? AND failed_at > ?",
-             {job_id, std::int64_t{v1::Cause::GPU_HARDWARE}, SqlTime(now - absl::Minutes(1))}) > 0;
+  bool broken = false;
+  sql.Select("SELECT data FROM failed_attempts WHERE job_id = ? AND latest = 1 AND failed_at > ?",
+             {job_id, SqlTime(now - absl::Minutes(1))}, [&](const SqlRow& row) {
+               v1::Cause cause;
+               broken = Decode(row.Bytes(0), cause) && IsBrokenHardware(cause);
+             });
+  return broken;
 }
 
 bool StoreVerdict(Sql& sql, Verdict& verdict, absl::Time rest_until) {
@@ -131,6 +147,7 @@ bool StoreVerdict(Sql& sql, Verdict& verdict, absl::Time rest_until) {
                     {report.job_id(), verdict.revision}) == 0) {
     return false;
   }
+  if (verdict.revision == 0) DateSites(sql, verdict.observations, verdict.updated_at);
   ApplyHostHistory(sql, verdict.updated_at, report);
   const absl::Time failed_at = StoreAttempts(sql, verdict);
   sql.Execute(

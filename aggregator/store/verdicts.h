@@ -14,8 +14,8 @@ namespace firstfault {
 struct Verdict {
   // Without the per-process lists.
   v1::JobReport report;
-  // Counts the commits that brought news of the job. Zero for a job that version 0.1 stored and
-  // that has had no news since.
+  // Counts the commits that brought news of the job. Zero for a job that has had no news since
+  // a migration, and is to be judged in the background.
   std::int64_t revision = 0;
   absl::Time updated_at;
   // What the report was built from, and the latest commit that changed any of it.
@@ -24,7 +24,7 @@ struct Verdict {
 };
 
 // The jobs whose verdict is due, each with a report that holds only its id. Those with news come
-// first, and then those that version 0.1 stored; both oldest first.
+// first, and then those that a migration left; both oldest first.
 std::vector<Verdict> ListUnjudged(Sql& sql, absl::Time now, std::int64_t limit);
 
 // Applies the history of its hosts to the verdict and stores it. The job's next one is not due
@@ -32,7 +32,7 @@ std::vector<Verdict> ListUnjudged(Sql& sql, absl::Time now, std::int64_t limit);
 // within Sql::Write.
 bool StoreVerdict(Sql& sql, Verdict& verdict, absl::Time rest_until);
 
-// Whether the job's latest cause is a fault of a GPU's hardware that was stored a moment ago.
+// Whether the job's latest cause is broken hardware, and happened a moment ago.
 bool HardwareJustFailed(Sql& sql, const std::string& job_id, absl::Time now);
 
 }  // namespace firstfault

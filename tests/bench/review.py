@@ -36,7 +36,10 @@ TABLES = {
         "attempt, failed_at, latest, kind, signature, rank_seconds, owner, labels, digest, data",
     ),
     "cause_hosts": (["job_id"], "attempt, host, blame, failed_at"),
-    "job_sites": (["id", "job_id"], "file, line, condition, confirmed, seen_at, site"),
+    "job_sites": (
+        ["id", "job_id"],
+        "file, line, condition, confirmed, seen_at, site, last_seen_at",
+    ),
     "job_hosts": (["id", "job_id"], "host, site"),
 }
 QUERIES = (

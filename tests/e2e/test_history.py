@@ -1,7 +1,7 @@
 """What the stored verdicts answer: the lists' filters, suspect hosts and the review."""
 
 import json
-import sqlite3
+import os
 import time
 from contextlib import closing
 from datetime import datetime
@@ -9,11 +9,14 @@ from urllib.parse import urlencode
 
 import pytest
 from deaths import death, jobs, judge, seen
-from harness import append, run, wait_for
+from harness import append, assert_line, run, wait_for
 from protocol import failure, observation, send
 from services import Postgres, api, get
 
 INDUCTOR = "/tmp/torchinductor_{0}/l2/c{1}.py"
+TRACEBACK = 'Traceback (most recent call last):\n  File "t.py", line 5, in <module>\nKeyError: 1\n'
+HOUR, DAY = 3600, 86400
+ECC = "RuntimeError: CUDA error: uncorrectable ECC error encountered\n"
 
 
 @pytest.fixture(scope="module")
@@ -79,21 +82,64 @@ def test_jobs_are_filtered_by_their_verdicts(aggregator):
     assert len(text.splitlines()) == 5 and "GPU out of memory: rank 0 on n1" in text
 
 
-def test_a_period_goes_by_the_failure_and_not_by_later_news(cluster):
-    aggregator = cluster.aggregator()
-    judge(aggregator, death("old", "GPU_HARDWARE", "n1"))
-    failed_at = datetime.fromisoformat(jobs(aggregator)["old"]["failed_at"]).timestamp()
-    time.sleep(1)
+def hours_since(timestamp):
+    return round((time.time() - datetime.fromisoformat(timestamp).timestamp()) / HOUR)
+
+
+def test_a_period_goes_by_the_failure_and_not_by_when_it_was_stored(aggregator):
+    judge(aggregator, death("old", "GPU_HARDWARE", "n1", seen=seen("/old.log", ago=12 * DAY)))
     send(aggregator, coverage=[{"job_id": name, "logs": [1]} for name in ("old", "new")])
     wait_for(lambda: jobs(aggregator)["new"]["outcome"] == "NO_FAILURE_SEEN")
 
-    def since():
-        return f"since={time.time() - failed_at - 0.5}"
+    assert list(jobs(aggregator, "since=1h")) == ["new"]
+    assert api(aggregator, "review")["causes"] == []
+    assert api(aggregator, "review?since=13d")["total"]["jobs"] == 1
+    assert suspects(aggregator, "since=11d") == {}
+    assert suspects(aggregator, "since=13d") == {"n1": ["old"]}
 
-    wait_for(lambda: list(jobs(aggregator, since())) == ["new"])
-    assert api(aggregator, f"review?{since()}")["causes"] == []
-    assert suspects(aggregator, since()) == {}
-    assert suspects(aggregator, "since=1h") == {"n1": ["old"]}
+
+def test_a_failure_is_dated_by_the_best_time_that_it_has(aggregator):
+    def ago(hours):
+        return {"seconds": int(time.time()) - hours * HOUR}
+
+    no_zone = {"zone_unknown": True}
+    slow_clock = {"reader_clock": {"ahead_seconds": -5 * HOUR}}
+    cases = {
+        "printed": ({"printed_at": ago(9), "written_by": ago(2)}, 9),
+        "read": ({"read_at": ago(3)}, 3),
+        "written": ({"written_by": ago(50)}, 50),
+        "west": ({"printed_at": ago(10), "read_at": ago(2)} | no_zone, 2),
+        "east": ({"printed_at": ago(-7), "read_at": ago(2)} | no_zone, 2),
+        "copied": ({"printed_at": ago(100), "read_at": ago(0)} | no_zone, 100),
+        "slow-clock": ({"read_at": ago(6)} | slow_clock, 1),
+        "future": ({"written_by": ago(-50)}, 0),
+        "undated": ({}, 0),
+    }
+
+    judge(aggregator, *(failure(job, 0, seen=times) for job, (times, _) in cases.items()))
+
+    dates = {name: hours_since(job["failed_at"]) for name, job in jobs(aggregator).items()}
+    assert dates == {job: hours for job, (_, hours) in cases.items()}
+    (site,) = api(aggregator, "sites")["sites"]
+    assert (hours_since(site["first_seen"]), hours_since(site["last_seen"])) == (100, 0)
+
+
+@pytest.mark.parametrize("before", [assert_line(), TRACEBACK], ids=["assert", "exception"])
+@pytest.mark.parametrize("text", [ECC, TRACEBACK], ids=["ecc", "exception"])
+@pytest.mark.parametrize("new_log", ["train/old.log", "train/new.log"])
+def test_a_new_failure_under_an_old_name_is_dated_today(cluster, new_log, text, before):
+    aggregator = cluster.aggregator()
+    old = cluster.logs / "train/old.log"
+    append(old, "starting\n" + before)
+    os.utime(old, (time.time() - 12 * DAY,) * 2)
+    cluster.agent(aggregator, cluster.logs / "{job}/*.log")
+    wait_for(lambda: jobs(aggregator, "outcome=failed"))
+    assert hours_since(jobs(aggregator)["train"]["failed_at"]) == 12 * 24
+
+    (cluster.logs / new_log).write_text("starting again\n" + text)
+
+    wait_for(lambda: jobs(aggregator, "outcome=failed&since=1h"))
+    assert api(aggregator, "review?since=1h")["total"]["attempts"] == 1
 
 
 def test_the_review_counts_jobs_attempts_and_owners(aggregator):
@@ -164,7 +210,9 @@ def test_one_assert_is_one_site_wherever_it_was_built(aggregator):
 
 def test_hosts_are_marked_from_causes(aggregator):
     def three(host, kind, **fields):
-        return [death(f"{host}-{n}", kind, host, **fields) for n in range(3)]
+        return [
+            death(f"{host}-{n}", kind, host, labels={"user": f"u{n}"}, **fields) for n in range(3)
+        ]
 
     xid = "NVRM: Xid (PCI:0000:3b:00): 31, pid=12, name=python, Ch 00000008, MMU Fault"
     judge(
@@ -175,6 +223,9 @@ def test_hosts_are_marked_from_causes(aggregator):
         *three("flaky", "GPU_FAULT")[:2],
         death("flaky-2", "SIGNAL", "flaky"),
         *three("twice", "GPU_FAULT")[:2],
+        *(death(f"rerun-{n}", "GPU_FAULT", "one-bug") for n in range(3)),
+        *three("contained", "GPU_HARDWARE", action="RETRY"),
+        *three("misused", "GPU_HARDWARE", action="FIX"),
         *three("localhost", "GPU_HARDWARE"),
         *three("bugs", "EXCEPTION"),
         *three("xid", "GPU_FAULT", text=xid),
@@ -213,28 +264,50 @@ def test_a_host_that_a_log_names_is_marked_and_not_the_reader(cluster):
     assert suspects(aggregator) == {"node7": ["fell"]}
 
 
+def test_a_host_that_a_job_only_printed_is_not_marked(cluster):
+    aggregator = cluster.aggregator()
+    xid = "Mar  1 03:02:11 node{} kernel: NVRM: Xid (PCI:0000:3b:00): {}\n"
+    exited = "node5: [INFO] failed (exitcode: 1) local_rank: 0 (pid: 812) of binary: python\n"
+    logs = {
+        "many": "".join(f"node{number}: {ECC}" for number in range(10, 30)),
+        "one": f"node30: {ECC}",
+        "syslog": xid.format(31, "79, fallen off the bus") + xid.format(32, "48, ECC error"),
+        "launched": f"node5: {ECC}{exited}",
+        "here": f"node1: {ECC}",
+    }
+    for job, text in logs.items():
+        append(cluster.logs / f"{job}.log", text)
+
+    cluster.agent(aggregator, "--host", "node1.example.org", cluster.logs / "{job}.log")
+
+    wait_for(lambda: len(jobs(aggregator, "outcome=failed")) == len(logs))
+    wait_for(lambda: suspects(aggregator) == {"node1": ["here"], "node5": ["launched"]})
+
+
 def test_faults_that_are_weeks_apart_mark_no_host(cluster):
     aggregator = cluster.aggregator()
-    judge(aggregator, *(death(job, "SIGNAL", "n1") for job in "abc"))
-    assert suspects(aggregator) == {"n1": ["a", "b", "c"]}
 
-    with closing(sqlite3.connect(aggregator.db)) as db, db:
-        week = 7 * 86400 * 10**6
-        db.execute(f"UPDATE cause_hosts SET failed_at = failed_at - {week} - 1 WHERE job_id = 'a'")
+    def crash(host, days):
+        when = seen("/train.log", ago=days * DAY)
+        return death(f"{host}-{days}", "SIGNAL", host, labels={"user": f"u{days}"}, seen=when)
 
-    assert suspects(aggregator) == {}
+    judge(aggregator, *(crash("near", days) for days in (2, 4, 8)))
+    judge(aggregator, *(crash("far", days) for days in (0, 4, 8)))
+
+    assert suspects(aggregator) == {"near": ["near-2", "near-4", "near-8"]}
 
 
 def test_the_third_fault_to_follow_a_host_is_retried_elsewhere(aggregator):
     for job in ("a", "b", "c"):
-        judge(aggregator, death(job, "GPU_FAULT", "flaky"))
+        judge(aggregator, death(job, "GPU_FAULT", "flaky", labels={"user": job}))
+        judge(aggregator, death(f"no-owner-{job}", "GPU_FAULT", "desk"))
         judge(aggregator, death(f"my-{job}", "GPU_FAULT", "mine", labels={"user": "author"}))
 
     statuses = {
         job: aggregator.cli("job", job, "--exit-code").returncode for job in jobs(aggregator)
     }
 
-    assert statuses == {"a": 10, "b": 10, "c": 12, "my-a": 10, "my-b": 10, "my-c": 10}
+    assert statuses == dict.fromkeys(statuses, 10) | {"c": 12} and len(statuses) == 9
     assert "retry without flaky" in aggregator.cli("job", "c").stdout
 
 

@@ -4,8 +4,10 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing
+from datetime import datetime
 
 import pytest
+from deaths import jobs
 from harness import ROOT, wait_for
 from protocol import failure, send
 from services import Postgres, api
@@ -38,6 +40,11 @@ def database(request, tmp_path):
             yield postgres.url
 
 
+def is_time_of(timestamp, seen):
+    line_time = seen.get("read_at") or seen["written_by"]
+    return datetime.fromisoformat(timestamp) == datetime.fromisoformat(line_time)
+
+
 def test_a_database_opens(database, cluster):
     aggregator = cluster.aggregator("--retention", "0", db=database)
     report = aggregator.job("stored")
@@ -52,6 +59,11 @@ def test_a_database_opens(database, cluster):
             "stored"
         ]
     wait_for(lambda: api(aggregator, "review?since=3650d")["unjudged_jobs"] == 0)
+    # The failure and its sites are dated by their lines, and not by when they were stored.
+    assert is_time_of(jobs(aggregator)["stored"]["failed_at"], report["cause"]["seen"])
+    seen = {each["line"]: each["seen"] for each in report["asserts"]}
+    for site in api(aggregator, "sites")["sites"]:
+        assert all(is_time_of(site[end], seen[site["line"]]) for end in ("first_seen", "last_seen"))
 
     send(aggregator, failure("new", 0))
     assert [alert["job_id"] for alert in cluster.wait_for_alerts(1)] == ["new"]

@@ -1,0 +1,33 @@
+#include "aggregator/store/dating.h"
+
+#include <algorithm>
+
+#include "model/values.h"
+
+namespace firstfault {
+namespace {
+
+constexpr absl::Duration kFarthestZone = absl::Hours(14);
+constexpr absl::Duration kUsualSkew = absl::Minutes(1);
+
+}  // namespace
+
+std::optional<absl::Time> WhenItHappened(const v1::Sighting& seen, absl::Time stored_at) {
+  // An absent time reads as the start of 1970.
+  const auto possible = [&](const google::protobuf::Timestamp& stamp,
+                            const v1::ClockOffset& clock) -> std::optional<absl::Time> {
+    const absl::Time time = ToTime(stamp) - absl::Seconds(clock.ahead_seconds());
+    if (stamp.seconds() <= 0 || time <= absl::UnixEpoch() || time > stored_at + kUsualSkew)
+      return std::nullopt;
+    return std::min(time, stored_at);
+  };
+  const std::optional<absl::Time> printed = possible(seen.printed_at(), seen.printer_clock());
+  std::optional<absl::Time> read = possible(seen.read_at(), seen.reader_clock());
+  if (!read) read = possible(seen.written_by(), {});
+  if (!printed) return read;
+  // A timestamp with no zone may be hours off. It wins only if it is older than any zone explains.
+  const bool vague = seen.zone_unknown() && read.value_or(stored_at) - *printed <= kFarthestZone;
+  return vague ? read : printed;
+}
+
+}  // namespace firstfault
