@@ -25,7 +25,7 @@ add_library(firstfault_aggregator STATIC ${destinations}
   ingest/presence.cc ingest/repair.cc
   query/queries.cc query/query_service.cc
   server/access.cc server/grpc_server.cc server/http_server.cc server/listener.cc server/routes.cc
-  housekeeping.cc judge.cc metrics.cc options.cc rush.cc serve.cc test_alert.cc)
+  housekeeping.cc judge.cc metrics.cc options.cc serve.cc test_alert.cc)
 target_link_libraries(firstfault_aggregator
   PUBLIC firstfault_ingest firstfault_base firstfault_rpc firstfault_store PkgConfig::prometheus
   PRIVATE absl::cleanup CURL::libcurl gRPC::grpc++_reflection OpenSSL::SSL PkgConfig::httplib)

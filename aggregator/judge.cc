@@ -22,9 +22,6 @@ constexpr absl::Duration kBetweenTurns = absl::Milliseconds(10);
 // For jobs that rest, and for those that another aggregator left behind.
 constexpr absl::Duration kLookEvery = absl::Milliseconds(250);
 constexpr int kStalledAfterTurns = 10;
-// A job of this many observations that has a verdict waits out a rush before it gets the next.
-constexpr std::size_t kLargeJob = 1000;
-constexpr absl::Duration kLongestPutOff = absl::Seconds(15);
 
 // A large job that keeps changing takes a fifth of this thread's time at most.
 absl::Duration RestAfter(absl::Duration work) {
@@ -53,12 +50,11 @@ bool BuildVerdict(Sql& sql, Verdict& verdict) {
 }  // namespace
 
 Judge::Judge(const Database& database, Bell& news, Bell& new_alerts, CauseKinds alert_on,
-             const Rush& rush, Metrics& metrics)
+             Metrics& metrics)
     : session_(database),
       news_(news),
       new_alerts_(new_alerts),
       alert_on_(std::move(alert_on)),
-      rush_(rush),
       alerts_(metrics.Counter("alerts_total", "Alerts that this aggregator recorded.")),
       thread_([this](const std::stop_token& stop) { Loop(stop); }) {}
 
@@ -80,15 +76,11 @@ void Judge::Loop(const std::stop_token& stop) {
 bool Judge::JudgeSome(Sql& sql) {
   if (!alert_on_.empty()) ReopenUnsettled(sql, absl::Now());
   const absl::Time start = SteadyNow();
-  std::erase_if(large_jobs_, [&](const auto& job) { return start - job.second > kLongestPutOff; });
   std::vector<std::pair<Verdict, absl::Time>> judged;
-  const std::int64_t most = kJobsPerTurn + std::ssize(large_jobs_);
-  for (Verdict& verdict : ListUnjudged(sql, absl::Now(), most)) {
+  for (Verdict& verdict : ListUnjudged(sql, absl::Now(), kJobsPerTurn)) {
     const absl::Time before = SteadyNow();
     if (!judged.empty() && before - start > kLongestTurn) break;
-    const std::string job_id = verdict.report.job_id();
-    if ((rush_.on() && large_jobs_.contains(job_id)) || !BuildVerdict(sql, verdict)) continue;
-    if (verdict.observations.size() >= kLargeJob) large_jobs_[job_id] = before;
+    if (!BuildVerdict(sql, verdict)) continue;
     judged.emplace_back(std::move(verdict), absl::Now() + RestAfter(SteadyNow() - before));
   }
   if (judged.empty()) return false;

@@ -1,11 +1,9 @@
 #pragma once
 
 #include <atomic>
-#include <map>
 #include <thread>
 
 #include "aggregator/metrics.h"
-#include "aggregator/rush.h"
 #include "aggregator/sql/session.h"
 #include "aggregator/store/alerting/alerts.h"
 #include "aggregator/store/verdicts.h"
@@ -20,7 +18,7 @@ class Judge {
  public:
   // Wakes when `news` rings, and rings `new_alerts` after it has recorded some for `alert_on`.
   Judge(const Database& database, Bell& news, Bell& new_alerts, CauseKinds alert_on,
-        const Rush& rush, Metrics& metrics);
+        Metrics& metrics);
 
   // The database has failed it several times in a row.
   bool stalled() const;
@@ -34,10 +32,7 @@ class Judge {
   Bell& news_;
   Bell& new_alerts_;
   const CauseKinds alert_on_;
-  const Rush& rush_;
   prometheus::Counter& alerts_;
-  // And when each was last judged.
-  std::map<std::string, absl::Time> large_jobs_;
   std::atomic<int> failures_ = 0;
   std::jthread thread_;
 };

@@ -99,11 +99,9 @@ absl::Status Serve(const AggregatorOptions& options) {
   if (!lock_keys.ok()) return lock_keys.status();
 
   AlertFeed feed(plan->database, plan->style);
-  Rush rush(UsableCores());
-  Committer committer(plan->database, plan->rules, feed.bell(), rush, metrics);
-  const Judge judge(plan->database, committer.news(), feed.bell(), plan->rules.causes, rush,
-                    metrics);
-  Queries queries(plan->database, feed, rush);
+  Committer committer(plan->database, plan->rules, feed.bell(), metrics);
+  const Judge judge(plan->database, committer.news(), feed.bell(), plan->rules.causes, metrics);
+  Queries queries(plan->database, feed);
   std::list<Deliverer> deliverers;
   const Readiness readiness = [&] {
     if (!committer.ready()) return absl::UnavailableError("cannot write to the database");
@@ -121,7 +119,7 @@ absl::Status Serve(const AggregatorOptions& options) {
 
   for (std::size_t i = 0; i < plan->destinations.size(); ++i) {
     deliverers.emplace_back(std::move(plan->destinations[i]), (*lock_keys)[i], plan->database, feed,
-                            rush, metrics);
+                            metrics);
   }
   const std::jthread housekeeper([&](const std::stop_token& stop) {
     KeepHouse(plan->database, options.retention, metrics, stop);

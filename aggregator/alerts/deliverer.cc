@@ -20,12 +20,11 @@ constexpr int kStalledAfterSteps = 3;
 }  // namespace
 
 Deliverer::Deliverer(NamedDestination target, std::int32_t lock_key, const Database& database,
-                     AlertFeed& feed, const Rush& rush, Metrics& metrics)
+                     AlertFeed& feed, Metrics& metrics)
     : target_(std::move(target)),
       lock_key_(lock_key),
       session_(database),
       feed_(feed),
-      rush_(rush),
       delivered_(metrics.Counter("alerts_delivered_total", "Alerts that a destination has taken.",
                                  {{"destination", target_.name}})),
       dropped_(metrics.Counter("alerts_dropped_total", "Alerts in requests refused for good.",
@@ -41,12 +40,8 @@ void Deliverer::Loop(const std::stop_token& stop) {
     const bool stopping = stop.stop_requested();
     const std::uint64_t rings = feed_.bell().rings();
     Next next{kLongestWait};
-    const absl::Duration worked = ThreadCpuTime();
     NoteOutcome(session_.Run([&](Sql& sql) { next = Step(sql); }));
-    if (next.after <= absl::ZeroDuration()) {
-      rush_.GiveWay(ThreadCpuTime() - worked, stop);
-      continue;
-    }
+    if (next.after <= absl::ZeroDuration()) continue;
     if (stopping) return;
     const absl::Duration wait = std::min(next.after, kLongestWait);
     next.or_on_new_alerts ? feed_.bell().Wait(rings, wait, stop) : Pause(wait, stop);

@@ -6,7 +6,6 @@
 
 #include "aggregator/alerts/destinations.h"
 #include "aggregator/metrics.h"
-#include "aggregator/rush.h"
 #include "aggregator/sql/session.h"
 
 namespace firstfault {
@@ -18,7 +17,7 @@ class Deliverer {
  public:
   // `lock_key` is from RegisterDestination.
   Deliverer(NamedDestination target, std::int32_t lock_key, const Database& database,
-            AlertFeed& feed, const Rush& rush, Metrics& metrics);
+            AlertFeed& feed, Metrics& metrics);
 
   // It goes on for as long as it has something to send and need not wait.
   void RequestStop() { thread_.request_stop(); }
@@ -45,7 +44,6 @@ class Deliverer {
   const std::int32_t lock_key_;
   Session session_;
   AlertFeed& feed_;
-  const Rush& rush_;
   prometheus::Counter& delivered_;
   prometheus::Counter& dropped_;
   prometheus::Counter& failures_;

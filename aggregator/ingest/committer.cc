@@ -16,7 +16,7 @@ namespace {
 // A group this size commits in about a tenth of a second, so a burst's first alert leaves early.
 constexpr std::size_t kGroupEntries = 2000;
 // Later ones are larger, since each waits for the disk.
-constexpr std::size_t kRushGroupEntries = 8000;
+constexpr std::size_t kBurstGroupEntries = 8000;
 constexpr std::size_t kGroupBytes = 8 << 20;
 constexpr std::size_t kMaxQueuedBytes = 256 << 20;
 
@@ -30,13 +30,12 @@ constexpr absl::Duration kRetryEvery = absl::Milliseconds(250);
 
 }  // namespace
 
-Committer::Committer(const Database& database, AlertRules alert_on, Bell& new_alerts, Rush& rush,
+Committer::Committer(const Database& database, AlertRules alert_on, Bell& new_alerts,
                      Metrics& metrics)
     : aggregator_id_(fmt::format("{}-{}-{}", HostName(), getpid(), absl::GetCurrentTimeNanos())),
       alert_on_(std::move(alert_on)),
       session_(database),
       new_alerts_(new_alerts),
-      rush_(rush),
       observations_(
           metrics.Counter("observations_total", "Observations committed, repeats included.")),
       alerts_(metrics.Counter("alerts_total", "Alerts that this aggregator recorded.")),
@@ -84,7 +83,7 @@ void Committer::Loop(const std::stop_token& stop) {
     NoteOutcome(status);
     if (status.ok()) {
       if (acknowledging.valid()) acknowledging.get();
-      if (rushing_) {
+      if (in_burst_) {
         acknowledging = std::async(std::launch::async, acknowledge, std::move(group));
       } else {
         acknowledge(std::move(group));
@@ -98,12 +97,12 @@ void Committer::Loop(const std::stop_token& stop) {
 
 std::vector<Committer::Submission> Committer::TakeGroup(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  submitted_.wait_for(lock, stop, rushing_ ? kLull : kProbeEvery, [&] { return !queue_.empty(); });
+  submitted_.wait_for(lock, stop, in_burst_ ? kLull : kProbeEvery, [&] { return !queue_.empty(); });
   queued_bytes_metric_.Set(static_cast<double>(queued_bytes_));
   std::vector<Submission> group;
   std::size_t entries = 0;
   std::size_t bytes = 0;
-  while (!queue_.empty() && entries < (rushing_ ? kRushGroupEntries : kGroupEntries) &&
+  while (!queue_.empty() && entries < (in_burst_ ? kBurstGroupEntries : kGroupEntries) &&
          bytes < kGroupBytes) {
     const Submission& next = group.emplace_back(std::move(queue_.front()));
     queue_.pop_front();
@@ -113,9 +112,9 @@ std::vector<Committer::Submission> Committer::TakeGroup(const std::stop_token& s
   queued_bytes_ -= bytes;
   if (!queue_.empty() && !failing_) {
     last_behind_ = Clock::now();
-    if (!rushing_) rushing_.emplace(rush_);
+    in_burst_ = true;
   } else if (Clock::now() - last_behind_ >= kLull) {
-    rushing_.reset();
+    in_burst_ = false;
   }
   return group;
 }

@@ -6,13 +6,11 @@
 #include <deque>
 #include <functional>
 #include <mutex>
-#include <optional>
 #include <thread>
 
 #include "absl/status/status.h"
 #include "aggregator/ingest/presence.h"
 #include "aggregator/metrics.h"
-#include "aggregator/rush.h"
 #include "aggregator/sql/session.h"
 #include "aggregator/store/commit.h"
 #include "aggregator/waiting.h"
@@ -26,8 +24,7 @@ class Committer {
   using Done = std::function<void(const absl::Status&)>;
 
   // Rings `new_alerts` after each commit that recorded some.
-  Committer(const Database& database, AlertRules alert_on, Bell& new_alerts, Rush& rush,
-            Metrics& metrics);
+  Committer(const Database& database, AlertRules alert_on, Bell& new_alerts, Metrics& metrics);
 
   Presence& presence() { return presence_; }
 
@@ -66,9 +63,8 @@ class Committer {
   Presence presence_;
   Bell news_;
   Bell& new_alerts_;
-  Rush& rush_;
-  // Held while more is queued than one commit takes.
-  std::optional<Rush::Task> rushing_;
+  // More has been queued than one commit takes.
+  bool in_burst_ = false;
   Clock::time_point last_behind_;
   prometheus::Counter& observations_;
   prometheus::Counter& alerts_;

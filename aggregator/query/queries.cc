@@ -114,14 +114,13 @@ std::string ExcludeList(const std::vector<v1::HostSummary>& hosts) {
 
 }  // namespace
 
-Queries::Queries(const Database& database, AlertFeed& feed, Rush& rush)
-    : sessions_(database, kConnections), feed_(feed), rush_(rush) {}
+Queries::Queries(const Database& database, AlertFeed& feed)
+    : sessions_(database, kConnections), feed_(feed) {}
 
 absl::StatusOr<v1::JobReport> Queries::GetJob(const v1::GetJobRequest& request) {
   ReportOptions options{.summary_only = request.summary_only(), .now = absl::Now()};
   if (request.has_attempt()) options.attempt = request.attempt();
   if (request.has_rank()) options.rank = request.rank();
-  const Rush::Task task(rush_);
   std::optional<v1::JobReport> report;
   absl::Status status = sessions_.Run([&](Sql& sql) {
     const std::optional<std::string> id = FindJob(sql, request.job_id());

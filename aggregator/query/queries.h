@@ -5,7 +5,6 @@
 
 #include "absl/status/statusor.h"
 #include "aggregator/alerts/feed.h"
-#include "aggregator/rush.h"
 #include "aggregator/sql/session.h"
 #include "firstfault/v1/query.pb.h"
 
@@ -14,7 +13,7 @@ namespace firstfault {
 // Answers the questions of query.proto, for gRPC and HTTP alike. Safe to share between threads.
 class Queries {
  public:
-  Queries(const Database& database, AlertFeed& feed, Rush& rush);
+  Queries(const Database& database, AlertFeed& feed);
 
   absl::StatusOr<v1::JobReport> GetJob(const v1::GetJobRequest& request);
   absl::StatusOr<v1::ListJobsResponse> ListJobs(const v1::ListJobsRequest& request);
@@ -33,7 +32,6 @@ class Queries {
  private:
   SessionPool sessions_;
   AlertFeed& feed_;
-  Rush& rush_;
   std::stop_source stop_;
   std::atomic<int> watchers_ = 0;
 };

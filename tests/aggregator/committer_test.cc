@@ -21,8 +21,7 @@ class CommitterTest : public DatabaseTest {
 
   Metrics metrics_;
   Bell alerts_;
-  Rush rush_{1};
-  Committer committer_{database_, {}, alerts_, rush_, metrics_};
+  Committer committer_{database_, {}, alerts_, metrics_};
 };
 
 TEST_F(CommitterTest, AnswersOnceTheUploadIsStoredAndRingsOnlyForNewAlerts) {
@@ -44,7 +43,7 @@ TEST_F(CommitterTest, RidesOutAShortFailureAndStoresNoHalfOfIt) {
   EXPECT_EQ(Stored(), 1);
 }
 
-TEST_F(CommitterTest, ABurstIsARushUntilAllOfItIsStoredAndAnswered) {
+TEST_F(CommitterTest, AllOfABurstIsStoredAndAnswered) {
   constexpr std::uint32_t kRanks = 4500;
   std::vector<std::future<absl::Status>> answers;
   // Holds up the committer, so that the burst queues.
@@ -52,24 +51,12 @@ TEST_F(CommitterTest, ABurstIsARushUntilAllOfItIsStoredAndAnswered) {
   committer_.Submit({"agent", {FailedRank(0)}}, 100,
                     [all = queued.get_future().share()](const absl::Status&) { all.wait(); });
   ASSERT_TRUE(Eventually([&] { return Stored() == 1; }));
-  EXPECT_FALSE(rush_.on());
-  std::promise<bool> rushed;
-  committer_.Submit({"agent", {FailedRank(1)}}, 100,
-                    [&](const absl::Status&) { rushed.set_value(rush_.on()); });
-  for (std::uint32_t rank = 2; rank < kRanks; ++rank) answers.push_back(Submit(rank));
+  for (std::uint32_t rank = 1; rank < kRanks; ++rank) answers.push_back(Submit(rank));
   queued.set_value();
 
-  EXPECT_TRUE(rushed.get_future().get());
   for (std::future<absl::Status>& answer : answers) ASSERT_TRUE(answer.get().ok());
   EXPECT_EQ(sql_->SelectInt("SELECT count(*) FROM alerts"), kRanks);
   EXPECT_EQ(ReadReport(*sql_, FailedRank(0).stream().job_id(), {}).failed_ranks_size(), kRanks);
-  EXPECT_TRUE(Eventually([&] { return !rush_.on(); }));
-}
-
-TEST(Rush, NeverComesWithManyCores) {
-  Rush rush(64);
-  const Rush::Task task(rush);
-  EXPECT_FALSE(rush.on());
 }
 
 TEST_F(CommitterTest, RefusesMoreThanItMayQueue) {

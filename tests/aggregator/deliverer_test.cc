@@ -44,7 +44,7 @@ class DelivererTest : public DatabaseTest {
   void Start() {
     deliverer_.reset();
     deliverer_.emplace(NamedDestination{"test", std::make_unique<Scripted>(*this)}, lock_key_,
-                       database_, feed_, rush_, metrics_);
+                       database_, feed_, metrics_);
   }
 
   void Fail(std::uint32_t rank) {
@@ -70,7 +70,6 @@ class DelivererTest : public DatabaseTest {
   std::vector<std::string> requests_;
   Metrics metrics_;
   AlertFeed feed_{database_, {}};
-  Rush rush_{1};
   std::optional<Deliverer> deliverer_;
 };
 
