@@ -202,6 +202,23 @@ def test_the_recipe_requeues_one_task_of_an_array_and_keeps_its_output(slurm):
     assert (slurm.home / f"slurm-{last}.out").read_text() == "0: attempt 1\n"
 
 
+def test_the_next_nodes_agent_does_not_read_the_last_attempts_failure(slurm, agent):
+    script = shutil.copy(ROOT / "deploy/slurm/retry.sbatch", slurm.home)
+    second = slurm.start_agent(node="node2")
+    # The hook gives no status for a job that ends before it is announced.
+    announced = f"{slurm.folder}/jobs-$SLURMD_NODENAME/$SLURM_JOB_ID.job"
+    wait = f'#!/bin/sh\nuntil [ -e {announced} ]; do sleep 0.1; done\necho "step 1"\n'
+    slurm.add_program("torchrun", STAND_IN.replace("#!/bin/sh\n", wait))
+    wait_for(lambda: slurm.node_state() == "idle")
+    job = slurm.submit(script, "move")
+
+    slurm.start_requeued(job)
+
+    wait_for(lambda: slurm.report(job).get("outcome") == "RECOVERED")
+    second.stop()
+    assert [each["attempt"] for each in slurm.report(job)["attempts"] if "cause" in each] == [0]
+
+
 def test_the_recipe_requeues_at_the_time_limit_but_not_after_scancel(slurm):
     slurm.add_program("torchrun", LONG_JOB)
     script = shutil.copy(ROOT / "deploy/slurm/retry.sbatch", slurm.home)
