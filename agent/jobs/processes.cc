@@ -15,12 +15,6 @@
 namespace firstfault {
 namespace {
 
-std::string ProcessFile(pid_t pid, const char* name) {
-  std::ostringstream text;
-  text << std::ifstream(fmt::format("/proc/{}/{}", pid, name)).rdbuf();
-  return text.str();
-}
-
 // The job whose step started this process. It serves where Slurm has no control groups.
 std::string SlurmJobAbove(pid_t pid, const Processes& processes) {
   // Its title is "slurmstepd: [4711.0]". Any user may take that title, but not root's uid.
@@ -39,6 +33,12 @@ std::string SlurmJobAbove(pid_t pid, const Processes& processes) {
 }
 
 }  // namespace
+
+std::string ProcessFile(pid_t pid, const char* name) {
+  std::ostringstream text;
+  text << std::ifstream(fmt::format("/proc/{}/{}", pid, name)).rdbuf();
+  return text.str();
+}
 
 std::string CgroupOf(pid_t pid) { return ProcessFile(pid, "cgroup"); }
 

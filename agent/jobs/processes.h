@@ -54,7 +54,8 @@ class OpenFiles {
   bool alone_;
 };
 
-// Empty if it cannot be read.
+// Each is empty if it cannot be read.
+std::string ProcessFile(pid_t pid, const char* name);
 std::string CgroupOf(pid_t pid);
 // As OwnerOfCgroup, but it turns a SLUID into the job's number while that job has a step here.
 std::string OwnerOfLiveCgroup(std::string_view cgroup, const Processes& processes);

@@ -3,8 +3,8 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <csignal>
 
+#include "agent/jobs/ask_for_stacks.h"
 #include "agent/jobs/own_lines.h"
 #include "agent/jobs/processes.h"
 #include "base/printable.h"
@@ -121,9 +121,8 @@ bool Stalls::Step(absl::Time now, const KnownJobs& jobs, Sink& sink) {
     watch.stall = found.front();
     sink.Observe(std::move(found));
     changed = true;
-    // The probe answers with its stack. Other processes ignore this signal.
     for (const pid_t pid : processes) {
-      if (kill(pid, SIGURG) == 0) watch.clock.Disregard(kStacksTake);
+      if (AskForStack(pid)) watch.clock.Disregard(kStacksTake);
     }
   }
   return changed;

@@ -8,6 +8,7 @@
 #include <array>
 #include <cstring>
 
+#include "agent/jobs/ask_for_stacks.h"
 #include "agent/jobs/processes.h"
 #include "base/process.h"
 
@@ -106,15 +107,11 @@ void Child::AskForStacks() {
   const Processes processes;
   bool under_srun = false;
   for (const pid_t pid : processes.Below({getpid()})) {
-    kill(pid, SIGURG);
+    AskForStack(pid);
     under_srun |= processes.all().at(pid).name == "srun";
   }
-  // srun's tasks are not below us, and it does not pass this signal on. Wait reaps scancel.
-  const std::string job = Environment("SLURM_JOB_ID");
-  if (!under_srun || job.empty()) return;
-  const std::array<const char*, 4> words = {"scancel", "--signal=URG", job.c_str(), nullptr};
-  pid_t scancel = 0;
-  posix_spawnp(&scancel, words[0], nullptr, nullptr, const_cast<char**>(words.data()), environ);
+  // srun's tasks are not below us. Slurm can only signal whole processes, so a step goes to them.
+  if (under_srun) AskForStacksOnSlurmNodes();
 }
 
 void Child::ExitLike(int wait_status) {

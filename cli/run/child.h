@@ -28,7 +28,7 @@ class Child {
 
   // Signals every process below this one. Safe on any thread.
   static void SignalAll(int signal);
-  // Sends SIGURG, which the probe answers and other processes ignore. Safe on any thread.
+  // Has the probe print its stack in each process that it runs in. Safe on any thread.
   static void AskForStacks();
 
   // Ends this process the way that the job ended.

@@ -1,29 +1,22 @@
 #include "cli/run/probe.h"
 
+#include <fmt/core.h>
+#include <unistd.h>
+
 #include <cstdlib>
-#include <filesystem>
 #include <iostream>
-#include <optional>
 #include <string>
 
+#include "absl/time/clock.h"
 #include "base/process.h"
 
 namespace firstfault {
 namespace {
 
-// The folder whose sitecustomize.py turns the probe on.
-std::optional<std::filesystem::path> FindProbe() {
-  std::error_code error;
-  const std::filesystem::path folder =
-      std::filesystem::read_symlink("/proc/self/exe", error).parent_path();
-  // From bin/, and from the tarball's lib/loader/.
-  for (const char* lib : {"../lib", ".."}) {
-    const std::filesystem::path inject = folder / lib / "firstfault/python/firstfault/inject";
-    if (std::filesystem::exists(inject / "sitecustomize.py", error)) {
-      return inject.lexically_normal();
-    }
-  }
-  return std::nullopt;
+void PutFirst(const char* list_variable, const std::string& entry) {
+  // An empty entry would put the current folder on the job's path.
+  const std::string list = Environment(list_variable);
+  setenv(list_variable, (entry + (list.empty() ? "" : ":" + list)).c_str(), 1);
 }
 
 void InjectProbe() {
@@ -33,9 +26,9 @@ void InjectProbe() {
                  "beside this program\n";
     return;
   }
-  // An empty entry would put the current folder on the job's path.
-  const std::string path = Environment("PYTHONPATH");
-  setenv("PYTHONPATH", (inject->string() + (path.empty() ? "" : ":" + path)).c_str(), 1);
+  PutFirst("PYTHONPATH", inject->string());
+  PutFirst(kProbeRunsVariable,
+           fmt::format("firstfault-{}-{:x}", getpid(), absl::ToUnixNanos(absl::Now())));
 }
 
 void SetUnlessSet(const char* variable, const char* value) { setenv(variable, value, 0); }
@@ -53,6 +46,20 @@ void AskForLightCoreDump() {
 }
 
 }  // namespace
+
+std::optional<std::filesystem::path> FindProbe() {
+  std::error_code error;
+  const std::filesystem::path folder =
+      std::filesystem::read_symlink("/proc/self/exe", error).parent_path();
+  // From bin/, and from the tarball's lib/loader/.
+  for (const char* lib : {"../lib", ".."}) {
+    const std::filesystem::path inject = folder / lib / "firstfault/python/firstfault/inject";
+    if (std::filesystem::exists(inject / "sitecustomize.py", error)) {
+      return inject.lexically_normal();
+    }
+  }
+  return std::nullopt;
+}
 
 void AddProbeFlags(Command& command, ProbeFlags* flags) {
   command.Flag("probe", &flags->probe,

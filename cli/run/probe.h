@@ -1,5 +1,8 @@
 #pragma once
 
+#include <filesystem>
+#include <optional>
+
 #include "base/command.h"
 
 namespace firstfault {
@@ -9,6 +12,12 @@ struct ProbeFlags {
   bool probe = false;
   bool name_kernel = false;
 };
+
+// Lists the socket of each `run --probe` above a process, nearest first. See ProbeWatch.
+inline constexpr char kProbeRunsVariable[] = "FIRSTFAULT_PROBE_RUNS";
+
+// The folder whose sitecustomize.py turns the probe on.
+std::optional<std::filesystem::path> FindProbe();
 
 void AddProbeFlags(Command& command, ProbeFlags* flags);
 

@@ -25,6 +25,7 @@
 #include "cli/run/console.h"
 #include "cli/run/monitor.h"
 #include "cli/run/probe.h"
+#include "cli/run/probe_watch.h"
 #include "cli/run/relay.h"
 #include "cli/run/run_results.h"
 #include "cli/run/torchrun_logs.h"
@@ -158,6 +159,7 @@ absl::StatusOr<int> Wrap(RunOptions options) {
     if (!relay.ok()) return relay.status();
     relays.push_back(*std::move(relay));
   }
+  ProbeWatch probe_watch(options.probe, [&](const std::string& text) { monitor.Say(text); });
   if (const absl::Status started =
           child.Start(options.command, relays.front()->job_end(), relays.back()->job_end());
       !started.ok()) {
@@ -170,11 +172,13 @@ absl::StatusOr<int> Wrap(RunOptions options) {
   std::thread decoding(&Monitor::Run, &monitor);
   int status = child.Wait([&](int signal) {
     if (signal == SIGWINCH) std::ranges::for_each(relays, &Relay::CopyWindowSize);
+    if (signal == SIGURG) Child::AskForStacks();
     monitor.HeardSignal(signal);
   });
   std::ranges::for_each(relays, &Relay::Drain);
   monitor.Stop();
   decoding.join();
+  probe_watch.Finish();
 
   const std::string exit = ExitLine(WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status));
   // Workers' files count their attempts, and the last one may have left nothing else to date it.

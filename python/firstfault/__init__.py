@@ -41,6 +41,10 @@ def enable() -> None:
     if _enabled:
         return
     _enabled = True
+    from firstfault import runs
+
+    runs.announce()
+    os.environ.setdefault(runs.VARIABLE, "")
     inject = os.path.join(os.path.dirname(os.path.abspath(__file__)), "inject")
     path = os.environ.get("PYTHONPATH")
     if not path:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import sys
 from importlib.machinery import ModuleSpec
@@ -23,20 +24,40 @@ class _Watcher:
             spec = importlib.util.find_spec(name)
         finally:
             self._finding = False
-        if spec is not None and hasattr(spec.loader, "exec_module"):
-            self._watch(spec.loader)
+        loader: Any = spec and spec.loader
+        if hasattr(loader, "exec_module"):
+            loader.exec_module = _ExecuteOnce(loader, name, self._imported)
         return spec
 
-    def _watch(self, loader: Any) -> None:
-        execute = loader.exec_module
+    def _imported(self) -> None:
+        if self._name is not None:
+            self._name = None
+            self._then()
 
-        def exec_module(module: ModuleType) -> None:
-            execute(module)
-            if module.__name__ == self._name:
-                self._name = None
-                self._then()
 
-        loader.exec_module = exec_module
+class _ExecuteOnce:
+    """Stands in for a loader's exec_module, and leaves the loader as it was once that is called."""
+
+    def __init__(self, loader: Any, name: str, then: Callable[[], None]) -> None:
+        self._loader, self._name, self._then = loader, name, then
+        self._execute = loader.exec_module
+        self._replaced = vars(loader).get("exec_module")
+
+    def __call__(self, module: ModuleType) -> None:
+        # One loader may serve many modules.
+        watched = module.__name__ == self._name
+        if watched and self._replaced is None:
+            with contextlib.suppress(AttributeError):
+                del self._loader.exec_module
+        elif watched:
+            self._loader.exec_module = self._replaced
+        self._execute(module)
+        if watched:
+            self._then()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A job may look for the module, and pickle its spec, without importing it."""
+        return getattr, (self._loader, "exec_module")
 
 
 def after_import(name: str, then: Callable[[], None]) -> None:

@@ -1,4 +1,4 @@
-"""Prints where this rank is: on SIGURG, and shortly before a collective would time out.
+"""Prints where this rank is: when asked, and shortly before a collective would time out.
 
 native/stacks.cc does the printing, since it must work while the GIL is held.
 """
@@ -14,27 +14,41 @@ import os
 import signal
 import sys
 import threading
+import traceback
+from typing import Any
 
 import torch
 
 from firstfault import native, settings
 from firstfault.parts import STACKS, TIMEOUT_STACKS, Unavailable
 
-_POLL_MS = 250
 # Once the timeout strikes, the ranks that waited are somewhere else, or dead.
 _SHARE_OF_TIMEOUT = 0.8
+# What these modules fork is a helper. It stays free of threads, as a sandbox needs it to be.
+_FORK_HELPERS = (
+    "concurrent.futures.process",
+    "multiprocessing.managers",
+    "multiprocessing.pool",
+    "subprocess",
+    "torch.utils.data.dataloader",
+)
+_C10D = "torch.distributed.distributed_c10d"
+
+_seen = (0, 0.0)
 
 
 def start() -> None:
     dump_signal = signal.SIGRTMAX - 5
     dump_file = native.with_gil.firstfault_open_stacks(dump_signal)
     if dump_file == -errno.EBUSY:
-        raise Unavailable("the job has its own handler for SIGURG or SIGRTMAX-5")
+        raise Unavailable("the job has its own handler for SIGRTMAX-5")
     if dump_file < 0:
         raise Unavailable(os.strerror(-dump_file))
     faulthandler.register(dump_signal, file=dump_file, all_threads=True)
     native.with_gil.firstfault_set_rank(settings.rank())
+    atexit.register(native.without_gil.firstfault_end_visits)
     error = native.with_gil.firstfault_start_stacks(
+        _visit,
         ctypes.c_ulong(threading.main_thread().ident or 0),
         _folder_as_dumped(torch.__file__),
         _folder_as_dumped(__file__),
@@ -43,20 +57,64 @@ def start() -> None:
     )
     if error:
         raise Unavailable(os.strerror(error))
-    watcher = _Watcher(name="firstfault", daemon=True)
-    watcher.start()
-    atexit.register(watcher.stop)
+    # The parent's hooks run no Python, in which a signal's exception would be lost.
+    os.register_at_fork(
+        before=native.without_gil.firstfault_pause_stacks,
+        after_in_parent=native.with_gil.firstfault_resume_stacks,
+        after_in_child=_after_fork_in_child,
+    )
+
+
+def _after_fork_in_child() -> None:
+    with STACKS.off_on_error():
+        if _may_become_a_rank():
+            _start_in_child(threading.get_ident())
+        elif c10d := sys.modules.get(_C10D):
+            _start_if_it_joins_a_group(c10d, threading.get_ident())
+
+
+def _start_in_child(main_thread: int) -> None:
+    global _seen
+    _seen = (0, 0.0)
+    # The one likely error is that the job has closed the probe's file, as a daemon does.
+    native.with_gil.firstfault_start_stacks_in_child(ctypes.c_ulong(main_thread))
+
+
+def _may_become_a_rank() -> bool:
+    """Not a rank's own child, nor one that cannot use the GPU because its parent has."""
+    cuda = sys.modules.get("torch.cuda")
+    if settings.rank() >= 0 or _groups() or (cuda and cuda._is_in_bad_fork()):
+        return False
+    frames = traceback.walk_stack(sys._getframe())
+    return not any(frame.f_globals.get("__name__") in _FORK_HELPERS for frame, _ in frames)
+
+
+def _start_if_it_joins_a_group(c10d: Any, main_thread: int) -> None:
+    """What looked like a helper may be a rank after all, as when a pool runs the ranks."""
+    set_group, pid = c10d._update_default_pg, os.getpid()
+
+    def set_group_and_start(group: Any) -> None:
+        set_group(group)
+        if group is not None and os.getpid() == pid:
+            c10d._update_default_pg = set_group
+            _start_in_child(main_thread)
+
+    c10d._update_default_pg = set_group_and_start
 
 
 def _folder_as_dumped(file: str) -> bytes:
     return os.path.join(os.path.dirname(file), "").encode("ascii", "backslashreplace")
 
 
+def _groups() -> list[Any]:
+    c10d = sys.modules.get(_C10D)
+    return list(c10d._world.pg_map) if c10d else []
+
+
 def _collectives() -> tuple[int, float]:
     """How many collectives this rank has started, and its groups' shortest timeout, or 0."""
     started, timeouts = 0, []
-    c10d = sys.modules.get("torch.distributed.distributed_c10d")
-    for group in list(c10d._world.pg_map) if c10d else ():
+    for group in _groups():
         # Only some backends, NCCL and gloo among them, count their collectives.
         with contextlib.suppress(RuntimeError):
             started += group._get_sequence_number_for_group()
@@ -66,36 +124,24 @@ def _collectives() -> tuple[int, float]:
     return started, min(timeouts, default=0)
 
 
-class _Watcher(threading.Thread):
-    """Lends the GIL for a dump, and puts the deadline off for as long as collectives start."""
+def _put_off_the_deadline() -> None:
+    global _seen
+    if (now := _collectives()) != _seen:
+        _seen = now
+        milliseconds = min(int(now[1] * _SHARE_OF_TIMEOUT * 1000), 2**31 - 1000)
+        native.with_gil.firstfault_print_stack_after(milliseconds)
 
-    _polling = threading.Lock()
-    _stopping = False
-    _seen = (0, 0.0)
 
-    def run(self) -> None:
-        with STACKS.off_on_error():
-            while True:
-                due = native.without_gil.firstfault_wait_for_due_stack(_POLL_MS)
-                with self._polling:
-                    if self._stopping:
-                        return
-                    self._poll()
-                if due:
-                    native.with_gil.firstfault_dump_due_stack()
-
-    def _poll(self) -> None:
+def _visit_python() -> None:
+    """Runs on the probe's own thread, which `threading` must never hear of."""
+    with STACKS.off_on_error():
         native.with_gil.firstfault_set_rank(settings.rank())
-        if not TIMEOUT_STACKS.on:
-            return
+        native.with_gil.firstfault_dump_due_stack()
+    if TIMEOUT_STACKS.on:
         with TIMEOUT_STACKS.off_on_error():
-            if (now := _collectives()) != self._seen:
-                self._seen = now
-                milliseconds = min(int(now[1] * _SHARE_OF_TIMEOUT * 1000), 2**31 - 1000)
-                native.with_gil.firstfault_print_stack_after(milliseconds)
+            _put_off_the_deadline()
+    # The collector may have run a finalizer of the job's here, and logging lists its thread.
+    getattr(threading, "_active", {}).pop(threading.get_ident(), None)
 
-    def stop(self) -> None:
-        """A thread that is inside PyTorch when Python exits would abort the process."""
-        self._stopping = True
-        if self.is_alive() and self._polling.acquire(timeout=1):
-            self._polling.release()
+
+_visit = ctypes.CFUNCTYPE(None)(_visit_python)

@@ -26,16 +26,24 @@ const char* firstfault_driver_error_name(int error);
 
 // Returns the file to which faulthandler must dump all threads on `dump_signal`, or -errno.
 int firstfault_open_stacks(int dump_signal);
-// Starts answering SIGURG. Each folder ends in a slash. Returns 0 or an errno.
-int firstfault_start_stacks(unsigned long main_thread, const char* torch_folder,
+// Starts answering requests, once faulthandler is registered. A thread of the probe's calls `visit`
+// a few times a second, and when a stack is due. Folders end in a slash. Returns 0 or an errno.
+int firstfault_start_stacks(void (*visit)(), unsigned long main_thread, const char* torch_folder,
                             const char* probe_folder, const char* standard_folder,
                             int hide_context);
+// The same in a forked child, with its parent's settings.
+int firstfault_start_stacks_in_child(unsigned long main_thread);
 // Has the stack printed once after this long, unless called again first. 0 cancels.
 void firstfault_print_stack_after(int milliseconds);
-// For a Python thread: waits, without the GIL, until a stack is due. Returns whether one is.
-int firstfault_wait_for_due_stack(int milliseconds);
-// For that thread to call next, holding the GIL, so that no stack changes while it is read.
+// For `visit` to call, holding the GIL, so that no stack changes while it is read.
 void firstfault_dump_due_stack();
+
+// Python warns of a fork in a process with threads, so the probe's are away during one.
+void firstfault_pause_stacks();
+void firstfault_resume_stacks();
+// A thread that is inside PyTorch when Python exits would abort the process. This and the pause
+// wait for a visit, so call them without the GIL.
+void firstfault_end_visits();
 }
 #pragma GCC visibility pop
 

@@ -63,6 +63,19 @@ bool IsPlumbing(std::string_view file, const StackStyle& style) {
          (file.starts_with(style.standard_folder) && InPackages(file).empty());
 }
 
+// torchrun and a data loader's workers import torch too.
+bool IsNoRank(std::span<const Frame> frames, const StackStyle& style) {
+  const std::string launcher = style.torch_folder + "distributed/launcher/api.py";
+  const std::string loader = style.torch_folder + "utils/data/_utils/worker.py";
+  const std::string fork = style.standard_folder + "multiprocessing/popen_fork.py";
+  for (const Frame& frame : frames) {
+    // The frames beyond it are the parent's.
+    if (frame.file == fork) break;
+    if (frame.file == launcher || frame.file == loader) return true;
+  }
+  return false;
+}
+
 std::string Field(std::string_view text) {
   std::string field(text);
   std::ranges::replace(field, '`', '?');
@@ -86,9 +99,7 @@ std::string Place(const Frame& frame) {
 std::string StackLine(std::string_view dump, const StackStyle& style) {
   std::array<Frame, kMostFrames> room;
   const std::span<Frame> frames = FramesOf(dump, style.main_thread, room);
-  // torchrun imports torch too, but is no rank.
-  const std::string launcher = style.torch_folder + "distributed/launcher/api.py";
-  if (frames.empty() || std::ranges::count(frames, launcher, &Frame::file) != 0) return "";
+  if (frames.empty() || IsNoRank(frames, style)) return "";
 
   auto own = std::ranges::find_if(
       frames, [&](const Frame& frame) { return !IsPlumbing(frame.file, style); });

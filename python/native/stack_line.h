@@ -16,7 +16,8 @@ struct StackStyle {
   bool hide_context = false;
 };
 
-// With its newline. Empty if the dump has no frame of the main thread, or is a launcher's.
+// With its newline. Empty if the dump has no frame of the main thread, or is a launcher's or a
+// data loader's.
 std::string StackLine(std::string_view dump, const StackStyle& style);
 
 }  // namespace firstfault::probe

@@ -1,6 +1,7 @@
 """The sbatch example and the hook, under a real Slurm, with jobs that replay a capture."""
 
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -280,3 +281,33 @@ def is_being_read(fifo):
     except OSError:
         return False
     return True
+
+
+@pytest.mark.parametrize(
+    ("shape", "step"),
+    [
+        ("--nodes=2 --ntasks-per-node=2", ""),
+        ("-N1 -n2 -w node1 : -N1 -n2 -w node2", "--het-group=0,1"),
+    ],
+)
+def test_ranks_under_srun_print_their_stacks_and_are_not_woken(slurm, shape, step):
+    if not (slurm.folder / "lib").exists():
+        shutil.copytree(BIN.parent / "lib/firstfault", slurm.folder / "lib/firstfault")
+    (slurm.home / "torch.py").write_text("__version__ = '2.11'\nclass version: hip = cuda = None")
+    (slurm.home / "pause.py").write_text(
+        "import signal, torch\nprint('ready', flush=True)\nsignal.pause()\nprint('woken')\n"
+    )
+    run = f"firstfault run --probe --stall-after 3 -- srun {step} /usr/bin/python3 -u pause.py"
+    slurm.add_program("pause.sbatch", f"#!/bin/sh\n{run}\n")
+
+    job = slurm.submit(*shape.split(), slurm.folder / "bin/pause.sbatch")
+
+    def hosts():
+        output = slurm.home / f"slurm-{job}.out"
+        text = output.read_text() if output.exists() else ""
+        assert "woken" not in text and "never started" not in text
+        return sorted(host for _, host in set(re.findall(r"_STACK pid (\d+) \((\w+)\)", text)))
+
+    wait_for(lambda: hosts() == ["node1", "node1", "node2", "node2"])
+    slurm.run("scancel", job)
+    wait_for(lambda: slurm.node_state() == "idle")

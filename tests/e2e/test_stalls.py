@@ -10,9 +10,10 @@ import time
 import pytest
 from harness import BIN, append, run, wait_for
 
-# Answers SIGURG as the probe does, and prints a line for each that it reads.
+# Answers as the probe does, on a thread of that name, and prints a line for each that it reads.
 JOB = """
-import os, signal, sys
+import os, pathlib, signal, sys
+pathlib.Path("/proc/self/comm").write_text("firstfault-py")
 stack = f"FIRSTFAULT_STACK rank 2 pid {os.getpid()} (node7) is in `load` at `/job/data.py:61`"
 signal.signal(signal.SIGURG, lambda *_: print(stack, file=sys.stderr, flush=True))
 print("step 1", flush=True)

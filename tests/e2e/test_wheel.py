@@ -112,7 +112,7 @@ def test_the_probe_reaches_a_job_in_another_environment(venv, site, tmp_path):
 import os, signal, sys, time, torch, firstfault
 assert {str(site)!r} not in sys.path
 assert firstfault.decode({str(CAPTURES / "torchrun-logdir")!r})["failed_ranks"] == [1, 3]
-os.kill(os.getpid(), signal.SIGURG); sys.stdin.read()
+os.kill(os.getppid(), signal.SIGURG); sys.stdin.read()
 """)
     output(PYTHON, "-m", "venv", "--without-pip", tmp_path / "other")
     command = [venv / "bin/firstfault", "run", "--probe", "--", "other/bin/python", "train.py"]
@@ -128,6 +128,16 @@ os.kill(os.getpid(), signal.SIGURG); sys.stdin.read()
 
     assert re.search(r"FIRSTFAULT_STACK .*train\.py:4`", log.read_text()), log.read_text()
     assert job.returncode == 0
+
+
+def test_the_probe_reaches_an_isolated_python_that_has_the_package(venv, tmp_path):
+    (tmp_path / "torch.py").write_text("__version__ = '2.11.0'")
+    script = "import sys; sys.path.append('.'); import torch; print('firstfault' in sys.modules)"
+    job = [venv / "bin/python", "-I", "-c", script]
+    run = [venv / "bin/firstfault", "run", "--probe", "--"]
+
+    assert output(*run, *job, cwd=tmp_path, env=CLEAN).endswith("True\n")
+    assert output(*job, cwd=tmp_path, env=CLEAN) == "False\n"
 
 
 @pytest.mark.parametrize("variables", [{}, {"LC_CTYPE": "C"}])

@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+from unittest.mock import ANY
 
 import pytest
 from harness import BIN, PACKAGE, notices, python
@@ -101,9 +102,9 @@ def test_the_library_asks_for_no_newer_runtime_than_pytorchs_wheels_do():
 def test_the_jobs_own_signal_handler_is_kept(empty_torch, package):
     script = """
 import signal
-signal.signal(signal.SIGURG, lambda *_: print("mine"))
+signal.signal(signal.SIGRTMAX - 5, lambda *_: print("mine"))
 import torch
-signal.raise_signal(signal.SIGURG)
+signal.raise_signal(signal.SIGRTMAX - 5)
 """
     notice, output = python("-c", script, path=[empty_torch], package=package).stdout.splitlines()
     assert "stacks are off: the job has its own handler" in notice and output == "mine"
@@ -122,10 +123,12 @@ def test_run_sets_nothing_unless_asked():
 
 
 def test_run_puts_the_probe_before_the_jobs_own_path():
-    assert variables_under("--probe") == {"PYTHONPATH": f"{PACKAGE}/inject"}
+    runs = {"FIRSTFAULT_PROBE_RUNS": ANY}
+    assert variables_under("--probe") == {"PYTHONPATH": f"{PACKAGE}/inject", **runs}
     assert variables_under("--probe", "--no-context", PYTHONPATH="/own") == {
         "PYTHONPATH": f"{PACKAGE}/inject:/own",
         "FIRSTFAULT_NO_CONTEXT": "1",
+        **runs,
     }
 
 

@@ -1,7 +1,5 @@
 """Stacks on request. Needs neither PyTorch nor a GPU."""
 
-import os
-import signal
 import socket
 import subprocess
 import sys
@@ -9,11 +7,12 @@ import time
 
 import pytest
 from harness import JOBS, environment, line_of, stacks
+from jobs import asking
 
 
 @pytest.fixture
 def ask(empty_torch):
-    """Starts stuck.py, and returns it with its answer to SIGURG."""
+    """Starts stuck.py, and returns it with its answer to a request."""
     jobs = []
 
     def start(how, script=JOBS / "stuck.py", **variables):
@@ -28,7 +27,7 @@ def ask(empty_torch):
         jobs.append(job)
         pid = next(int(line.split()[1]) for line in job.stdout if line.startswith("ready"))
         time.sleep(0.3)
-        os.kill(pid, signal.SIGURG)
+        asking.ask(pid)
         line = job.stdout.readline()
         (stack,) = stacks(line)
         assert len(line) <= 1000 and line.isascii() and int(stack.pid) == pid
@@ -62,6 +61,13 @@ def test_the_job_goes_on_afterwards(ask, how):
     job, _ = ask(how)
     assert job.poll() is None
     assert (job.communicate("x")[0], job.returncode) == ("done\n", 0)
+
+
+@pytest.mark.parametrize("how", ["forked", "in_a_forked_process"])
+def test_a_forked_rank_says_where_it_is(ask, how):
+    job, stack = ask(how)
+    assert int(stack.pid) != job.pid and stack.function == "holding_the_gil"
+    assert job.communicate("x")[0].endswith("done\n") and job.returncode == 0
 
 
 def test_a_deep_stack_keeps_its_innermost_frames(ask):

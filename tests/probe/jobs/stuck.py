@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import multiprocessing
 import os
 import queue
 import subprocess
@@ -43,6 +44,16 @@ def deep(depth=90):
 
 def in_a_child():
     subprocess.run([sys.executable, __file__, "in_c"])
+
+
+def forked():
+    os.wait() if os.fork() else holding_the_gil()
+
+
+def in_a_forked_process():
+    rank = multiprocessing.get_context("fork").Process(target=holding_the_gil)
+    rank.start()
+    rank.join()
 
 
 globals()[sys.argv[1]]()
