@@ -19,7 +19,7 @@ from torch._inductor.compile_fx import compile_fx
 
 sys.path.insert(0, str(PACKAGE.parent))
 from firstfault.parts import VALUES
-from firstfault.values import FATBIN, compiled, eager
+from firstfault.values import FATBIN, compiled, eager, graph_check
 from firstfault.values.checker import Checker
 
 ROUNDS = 30
@@ -135,6 +135,7 @@ def compare(build, runs):
 
 
 def main(names):
+    graph_check.define(CHECKER)
     compiled.install(CHECKER)
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
     print(f"{'':20}{'plain, us':>12}{'again':>12}{'probe':>12}{'added, us':>12}{'added':>9}")

@@ -129,6 +129,12 @@ def trials(log):
     ]
 
 
+def results(job):
+    """What jobs/unusual_arguments.py printed."""
+    assert job.returncode == 0 and not notices(job.stdout), job.stdout[-3000:]
+    return re.findall(r"^result .*", job.stdout, re.MULTILINE)
+
+
 def summary(job):
     """The lines with which a healthy job ends."""
     assert job.returncode == 0 and not notices(job.stdout), job.stdout

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 import torch
-from harness import JOBS, keep, line_of, notices, python, stacks, summary, torchrun, trials
-from jobs.calls import CALLS, N
+from harness import JOBS, keep, line_of, notices, python, results, stacks, summary, torchrun, trials
+from jobs.calls import CALLS, UNGUARDED, N
 
 TOKENS = f"model.py:{line_of('model.py', 'self.tokens(ids)')}"
 FORWARD = f"modes.py:{line_of('modes.py', 'loss = forward(')}"
@@ -28,6 +28,14 @@ def test_every_rank_says_where_it_is_before_a_timeout():
     assert job.returncode == 1 and not notices(job.stdout)
 
 
+@pytest.mark.parametrize("how", ["process", "pool"])
+def test_forked_ranks_say_where_they_are(how, tmp_path):
+    job = python(JOBS / "forked_ranks.py", how, tmp_path / "store")
+    found = sorted((stack.rank, stack.function) for stack in stacks(job.stdout))
+    assert found == [("0", "all_reduce"), ("1", "train")]
+    assert job.returncode == 0 and not notices(job.stdout)
+
+
 def test_a_healthy_job_prints_nothing_more():
     job = torchrun(2, JOBS / "train.py", "gloo", "ddp", "none")
     assert job.returncode == 0 and job.stdout.count("step 4") == 2
@@ -43,11 +51,20 @@ def test_guards_change_no_result_or_error_and_pass_what_pytorch_does():
     assert {trial.call for trial in guarded} == set(CALLS)
     for trial in guarded:
         found = checks(trial.log)
-        if trial.outcome.startswith("passed"):
+        if trial.call in UNGUARDED:
+            assert not found
+        elif trial.outcome.startswith("passed"):
             assert CALLS[trial.call][0] in {check["operator"] for check in found}, trial
             assert all(check["valid"] and check["model"].startswith("calls.py") for check in found)
         elif trial.planted == 50300 and trial.call != "one_hot" and "dtype" not in trial.outcome:
             assert [check["bound"] for check in found if not check["valid"]] == [N], trial
+
+
+def test_guards_change_nothing_for_unusual_tensors_and_scalars():
+    guarded, plain = (
+        python(JOBS / "unusual_arguments.py", "cpu", probe=probe) for probe in (True, False)
+    )
+    assert results(guarded) == results(plain) and checks(guarded.stdout)
 
 
 def test_the_pass_names_each_operator_as_the_user_wrote_it(tmp_path):
@@ -108,6 +125,18 @@ def test_the_compile_cache_works_and_never_gives_stale_checks(tmp_path):
     assert run(probe=False) == (False, set())
     (jobs / "model.py").write_text("\n" + (JOBS / "model.py").read_text())
     assert run(probe=True) == (False, {f"model.py:{line_of('model.py', 'self.tokens(ids)') + 1}"})
+
+
+@pytest.mark.skipif(torch.__version__ < "2.10", reason="it cannot save them all")
+@pytest.mark.parametrize("how", ["binary", "unpacked", "aot", "aot_compile"])
+def test_a_graph_that_was_saved_under_the_probe_runs_without_it(how, tmp_path):
+    def run(verb, probe):
+        cache = {"TORCHINDUCTOR_CACHE_DIR": tmp_path.parent / "saved-graphs"}
+        return python(JOBS / "saved.py", "cpu", verb, how, tmp_path / "graph", probe=probe, **cache)
+
+    saved, plain, guarded = run("save", True), run("load", False), run("load", True)
+    assert summary(saved) == summary(plain) == summary(guarded)
+    assert {"index", "gather"} <= {check["operator"] for check in checks(guarded.stdout)}
 
 
 def test_an_error_in_a_guard_costs_one_line():

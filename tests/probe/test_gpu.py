@@ -13,12 +13,13 @@ from harness import (
     notices,
     python,
     records,
+    results,
     stacks,
     summary,
     torchrun,
     trials,
 )
-from jobs.calls import CALLS
+from jobs.calls import CALLS, UNGUARDED
 
 pytestmark = pytest.mark.skipif(not torch.version.cuda, reason="needs a GPU")
 
@@ -68,6 +69,8 @@ def check_trial(trial):
 @pytest.mark.parametrize("mode", ["eager", "compiled"])
 @pytest.mark.parametrize("name", CALLS)
 def test_a_record_comes_exactly_when_pytorch_asserts(name, mode):
+    if mode == "eager" and name in UNGUARDED:
+        pytest.skip("this PyTorch has named tensors")
     job = python(JOBS / "trials.py", "cuda", mode, name)
     keep(f"trials-{name}-{mode}", job)
     assert job.returncode == 0, job.stdout
@@ -126,6 +129,22 @@ for length in (64, 66):
 def test_unusual_graphs_compile_and_give_the_same_bits():
     plain, guarded = (python(JOBS / "graphs.py", "cuda", probe=probe) for probe in (False, True))
     assert summary(guarded) == summary(plain) and not records(guarded.stdout)
+
+
+@pytest.mark.parametrize("how", ["binary", "unpacked", "aot", "aot_compile"])
+def test_a_graph_that_was_saved_under_the_probe_runs_without_it(how, tmp_path):
+    saved, loaded = (
+        python(JOBS / "saved.py", "cuda", verb, how, tmp_path / "graph", probe=verb == "save")
+        for verb in ("save", "load")
+    )
+    assert summary(saved) == summary(loaded)
+
+
+def test_guards_change_nothing_for_unusual_tensors_and_scalars():
+    guarded, plain = (
+        python(JOBS / "unusual_arguments.py", "cuda", probe=probe) for probe in (True, False)
+    )
+    assert results(guarded) == results(plain)
 
 
 def test_hiding_context_hides_the_values():

@@ -32,10 +32,12 @@ def start() -> None:
     if not torch.version.cuda:
         return
 
-    from firstfault.values import eager
+    from firstfault.values import eager, graph_check
     from firstfault.values.checker import Checker
 
     checker = Checker(FATBIN)
+    with COMPILED_VALUES.off_on_error():
+        graph_check.define(checker)
 
     def guard_eager_calls() -> None:
         with VALUES.off_on_error():

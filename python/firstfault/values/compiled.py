@@ -8,20 +8,20 @@ from __future__ import annotations
 import functools
 import hashlib
 import json
-import sys
 import threading
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch._inductor import codecache, compile_fx, config, lowering
+from torch._inductor import codecache, compile_fx, config, ir, lowering
 from torch._inductor.virtualized import V
 
 from firstfault.parts import COMPILED_VALUES, VALUES
 from firstfault.values import checks, ranges, torch_version
-from firstfault.values.callers import Line, lines_in_stack, lines_in_trace, raised_by_the_job
+from firstfault.values.callers import lines_in_trace
 from firstfault.values.checker import Checker
 from firstfault.values.checks import Check
+from firstfault.values.graph_check import CHECK_OR_COPY
 from firstfault.values.operators import OPERATORS, bound_of, overloads
 
 # Part of the cache's key, since another release may write other graphs.
@@ -38,15 +38,22 @@ _OPERATORS = {
 _WRAPPING = (checks.EMBEDDING, checks.GATHER) if torch_version() < (2, 14) else ()
 # Other subgraphs, such as flex attention's, become part of one kernel and cannot hold a call.
 _WITH_WHOLE_SUBGRAPHS = ("cond", "while_loop", "invoke_subgraph")
+# With these settings, what Inductor saves would name the operator itself.
+_SAVING_THE_OPERATOR = ("cpp_wrapper", "fx_wrapper", "wrap_inductor_compiled_regions")
 
 _passes = threading.local()
-_library = torch.library.Library("firstfault", "FRAGMENT")
 
 
 def install(checker: Checker) -> None:
     run_passes = compile_fx._recursive_post_grad_passes
     describe_graph = codecache.FxGraphHashDetails.__init__
-    _define_checked(checker)
+    name_kernel = ir.FallbackKernel.get_kernel_name
+    checked = torch.ops.firstfault.checked.default
+    lowering.make_fallback(checked, warn=False)
+
+    @functools.wraps(name_kernel)
+    def name_kernel_or_check(kernel: Any) -> Any:
+        return CHECK_OR_COPY if kernel.op_overload is checked else name_kernel(kernel)
 
     @functools.wraps(run_passes)
     def run_passes_then_ours(module: Any, *args: Any, **kwargs: Any) -> Any:
@@ -71,17 +78,18 @@ def install(checker: Checker) -> None:
                 details.firstfault = _GRAPH_VERSION
                 details.firstfault += _digest_of_lines(gm)
 
+    ir.FallbackKernel.get_kernel_name = name_kernel_or_check
     codecache.FxGraphHashDetails.__init__ = describe_graph_and_checks
     compile_fx._recursive_post_grad_passes = run_passes_then_ours
 
 
 def _wants_checks() -> bool:
-    # Compiled C++ cannot call into Python, and without its asserts a graph would not fail.
+    # Without its asserts, a graph would not fail.
     return bool(
         VALUES.on
         and COMPILED_VALUES.on
         and config.assert_indirect_indexing
-        and not config.cpp_wrapper
+        and not any(getattr(config, setting, False) for setting in _SAVING_THE_OPERATOR)
         and V.aot_compilation is not True
     )
 
@@ -94,46 +102,6 @@ def _digest_of_lines(module: Any) -> str:
             traces = {node.meta.get("stack_trace") or "": None for node in part.graph.nodes}
             digest.update(repr([lines_in_trace(trace) for trace in traces]).encode())
     return digest.hexdigest()
-
-
-def _define_checked(checker: Checker) -> None:
-    """The operator reads a copy that the check returns: nothing else keeps the two in order."""
-
-    def checked(tensor: torch.Tensor, bound: int, ignored: int, call: str) -> torch.Tensor:
-        if VALUES.on:
-            try:
-                check, wraps, model, own = _parse_call(call)
-                lines = (model, own) if own else lines_in_stack(sys._getframe().f_back, model)
-                checker.check(check, tensor, bound, ignored, lines, wraps)
-            except Exception as error:
-                if raised_by_the_job(error):
-                    raise
-                VALUES.turn_off(error)
-        return _copy(tensor)
-
-    _library.define("checked(Tensor tensor, SymInt bound, int ignored, str call) -> Tensor")
-    _library.impl("checked", checked, checker.device_type.upper())
-    _library.impl("checked", lambda tensor, *_: _copy(tensor), "Meta")
-    lowering.make_fallback(torch.ops.firstfault.checked.default, warn=False)
-
-
-def _copy(tensor: torch.Tensor) -> torch.Tensor:
-    """A clone that leaves expanded dimensions expanded."""
-    expanded = [isinstance(stride, int) and stride == 0 for stride in tensor.stride()]
-    if not any(expanded):
-        return tensor.clone()
-    once = tensor[tuple(slice(1) if each else slice(None) for each in expanded)]
-    return once.clone().expand(tensor.shape)
-
-
-@functools.lru_cache(maxsize=4096)
-def _parse_call(call: str) -> tuple[Check, bool, Line | None, Line | None]:
-    condition, wraps, model, own = json.loads(call)
-    return checks.CHECKS[condition], wraps, _as_line(model), _as_line(own)
-
-
-def _as_line(fields: list[Any] | None) -> Line | None:
-    return (fields[0], fields[1], fields[2]) if fields else None
 
 
 def _add_checks(module: Any, device_type: str) -> None:

@@ -32,6 +32,7 @@ def install(checker: Checker) -> torch.library.Library:
         overload: _guard(checker, operator, overload)
         for operator in OPERATORS
         for overload in overloads(operator.overloads)
+        if not _accepts_named_tensors(overload)
     }
     for overload in guards:
         if torch._C._dispatch_has_kernel_for_dispatch_key(overload.name(), "BackendSelect"):
@@ -50,6 +51,13 @@ def install(checker: Checker) -> torch.library.Library:
     for overload, guard in guards.items():
         library.impl(overload, guard, "BackendSelect", with_keyset=True)
     return library
+
+
+def _accepts_named_tensors(overload: Any) -> bool:
+    """PyTorch raises rather than hand such a tensor to a kernel that is written in Python."""
+    return hasattr(torch.Tensor, "refine_names") and bool(
+        torch._C._dispatch_has_kernel_for_dispatch_key(overload.name(), "Named")
+    )
 
 
 def _guard(checker: Checker, operator: Operator, overload: Any) -> Callable[..., Any]:

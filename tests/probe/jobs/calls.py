@@ -86,3 +86,5 @@ CALLS = {
     "multinomial": ("multinomial", "12f", lambda i: torch.multinomial(i, 1)),
     "multinomial_many": ("multinomial", "12f", lambda i: torch.multinomial(i, 3, True)),
 }
+# Where PyTorch has named tensors, these are checked only in compiled graphs.
+UNGUARDED = {"index_fill"} if hasattr(torch.Tensor, "refine_names") else set()

@@ -8,7 +8,7 @@ import os
 
 import numpy
 from firstfault.imports import after_import
-from firstfault.values import eager
+from firstfault.values import eager, graph_check
 from firstfault.values.checks import Rule
 
 
@@ -36,4 +36,5 @@ def guard_compiled_graphs():
 
 
 eager.install(CpuChecker())
+graph_check.define(CpuChecker())
 after_import("torch._inductor.compile_fx", guard_compiled_graphs)
