@@ -111,11 +111,12 @@ signal.raise_signal(signal.SIGRTMAX - 5)
 
 
 def variables_under(*flags, firstfault=BIN / "firstfault", **variables):
-    """What `firstfault run` gives a job, apart from PATH and torchrun's settings."""
+    """What `firstfault run` gives a job, apart from PATH and what every job gets."""
     command = [firstfault, "run", *flags, "--", "env"]
     output = subprocess.check_output(command, env={"PATH": "/usr/bin", **variables}, text=True)
     pairs = (line.split("=", 1) for line in output.splitlines())
-    return {name: value for name, value in pairs if not name.startswith(("PATH", "PET_"))}
+    always = ("PATH", "PET_", "PYTHONUNBUFFERED")
+    return {name: value for name, value in pairs if not name.startswith(always)}
 
 
 def test_run_sets_nothing_unless_asked():
