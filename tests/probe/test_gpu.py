@@ -144,7 +144,7 @@ def test_guards_change_nothing_for_unusual_tensors_and_scalars():
     guarded, plain = (
         python(JOBS / "unusual_arguments.py", "cuda", probe=probe) for probe in (True, False)
     )
-    assert results(guarded) == results(plain)
+    assert results(guarded) == results(plain) and not records(guarded.stdout)
 
 
 def test_hiding_context_hides_the_values():
