@@ -34,7 +34,7 @@ macro(firstfault_sources variable)
   file(GLOB ${variable} CONFIGURE_DEPENDS ${patterns})
 endmacro()
 
-foreach(folder proto base model decoder report rpc agent aggregator python cli)
+foreach(folder proto base model rules decoder upgrade report rpc agent aggregator python cli)
   add_subdirectory(${folder})
 endforeach()
 add_subdirectory(deploy/packages)

@@ -4,7 +4,7 @@ firstfault_sources(sources find follow jobs kernel naming read send)
 list(FILTER sources EXCLUDE REGEX /uplink.cc$)
 add_library(firstfault_logs STATIC ${sources})
 target_link_libraries(firstfault_logs
-  PUBLIC firstfault_decoder firstfault_base PkgConfig::xxhash ZLIB::ZLIB)
+  PUBLIC firstfault_upgrade firstfault_base PkgConfig::xxhash ZLIB::ZLIB)
 
 # The shared libarchive would load libxml2 and ICU at every start, for formats that we do not read.
 # Nettle and libcsv stay shared, as their licence (the LGPL) prefers.

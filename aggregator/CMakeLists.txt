@@ -13,7 +13,7 @@ add_library(firstfault_store STATIC
   store/review.cc store/schema.cc store/verdicts.cc store/alerting/alerts.cc
   store/alerting/deliveries.cc store/alerting/unsettled.cc)
 target_link_libraries(firstfault_store
-  PUBLIC firstfault_decoder firstfault_query firstfault_report absl::flat_hash_map absl::statusor absl::time
+  PUBLIC firstfault_upgrade firstfault_query firstfault_report absl::flat_hash_map absl::statusor absl::time
   PRIVATE absl::cleanup absl::flat_hash_set fmt::fmt PkgConfig::libpq PkgConfig::xxhash
           spdlog::spdlog SQLite::SQLite3)
 

@@ -6,7 +6,7 @@
 #include "aggregator/options.h"
 #include "base/process.h"
 #include "model/values.h"
-#include "report/render/wording.h"
+#include "report/words/wording.h"
 
 namespace firstfault {
 namespace {

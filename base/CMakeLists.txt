@@ -1,7 +1,7 @@
 find_package(CLI11 CONFIG REQUIRED)
 find_package(tomlplusplus CONFIG REQUIRED)
 
-add_library(firstfault_text STATIC printable.cc search.cc text.cc)
+add_library(firstfault_text STATIC printable.cc text.cc)
 target_link_libraries(firstfault_text PRIVATE fmt::fmt PkgConfig::xxhash)
 
 add_library(firstfault_base STATIC command.cc config_file.cc duration.cc json.cc logging.cc process.cc)

@@ -1,9 +1,9 @@
 #include "decoder/decoder.h"
 
 #include "base/text.h"
-#include "decoder/formats/work.h"
-#include "decoder/limits.h"
-#include "decoder/upgrade.h"
+#include "decoder/scan/marked_lines.h"
+#include "model/evidence.h"
+#include "model/limits.h"
 #include "model/values.h"
 
 namespace firstfault {
@@ -11,6 +11,12 @@ namespace {
 
 // A record's literal comes at most this far after the record's start.
 constexpr std::size_t kLongestHead = 20 << 10;
+
+std::size_t CountNewlines(std::string_view text) {
+  std::size_t count = 0;
+  for (std::size_t at = text.find('\n'); at != kNowhere; at = text.find('\n', at + 1)) ++count;
+  return count;
+}
 
 }  // namespace
 
@@ -27,13 +33,12 @@ Decoder::Decoder(std::shared_ptr<const Grammar> grammar, const v1::DecoderState&
       long_lines_(state.long_lines()) {
   cursor_.path = state.path();
   cursor_.line = state.lines();
-  v1::LedgerState ledger = state.ledger();
-  for (v1::StreamState& stream : *ledger.mutable_streams()) {
-    for (v1::PartState& part : *stream.mutable_parts()) Upgrade(*part.mutable_observation());
-  }
-  ledger_.Restore(ledger);
-  reading_.restarts.Restore(ledger);
+  ledger_.Restore(state.ledger());
+  reading_.sections.Restore(state.ledger());
   reading_.state = state.interpreter();
+  // State of version 1 has no first lines, and they are long past.
+  if (state.lines() > 0 && !reading_.state.has_first_lines())
+    reading_.state.mutable_first_lines()->set_lines_seen(std::numeric_limits<std::uint32_t>::max());
 }
 
 v1::DecoderState Decoder::Save() const {
@@ -45,7 +50,7 @@ v1::DecoderState Decoder::Save() const {
   state.set_long_line_prefix(long_line_prefix_);
   state.set_long_lines(long_lines_);
   ledger_.Save(*state.mutable_ledger());
-  reading_.restarts.Save(*state.mutable_ledger());
+  reading_.sections.Save(*state.mutable_ledger());
   *state.mutable_interpreter() = reading_.state;
   return state;
 }
@@ -59,14 +64,13 @@ std::unique_ptr<Decoder> Decoder::Clone() const {
 
 void Decoder::StartFile(const std::string& file) {
   cursor_ = {.path = ToField(file), .arrival = cursor_.arrival};
-  offset_ = 0;
   noted_in_epoch_.reset();
-  ledger_.StartFile();
+  ledger_.StartFile(std::exchange(offset_, 0));
   reading_.blocks.ExtendAll();
 }
 
 void Decoder::EndWholeAssertLine() {
-  if (!unfinished_.empty() && Clone()->interpreter_.Read(unfinished_).plain != nullptr)
+  if (!unfinished_.empty() && Clone()->interpreter_.Read(unfinished_, Marks::kAssert).one_assert)
     FeedLines("\n");
 }
 
@@ -76,6 +80,7 @@ std::unique_ptr<Decoder> Decoder::HandOver(const std::string& file) {
   offset_ += std::exchange(unfinished_, {}).size();
   reading_.blocks.Clear();
   reading_.state.Clear();
+  RecordNoWork();
   return next;
 }
 
@@ -93,6 +98,8 @@ void Decoder::Feed(std::string_view bytes, const Arrival& arrival) {
   noted_in_epoch_.reset();
   arrived_ = ledger_.WhenIs({});
   FeedLines(bytes);
+  cursor_.end = offset_;
+  interpreter_.Pause();
 }
 
 void Decoder::FeedLines(std::string_view bytes) {
@@ -110,7 +117,11 @@ void Decoder::FeedLines(std::string_view bytes) {
     bytes.remove_prefix(taken.size());
     if (newline != kNowhere) {
       const std::uint64_t end = offset_ + unfinished_.size();
+      cursor_.end = end;
+      ledger_.TouchPeeked();
       Scan(unfinished_.insert(0, std::exchange(long_line_prefix_, {})));
+      cursor_.end = end;
+      ledger_.BlankPeeked();
       history_.Own();
       offset_ = end;
       unfinished_.clear();
@@ -128,7 +139,11 @@ void Decoder::CutLongLine() {
   const std::size_t half = line.size() / 2;
   std::size_t cut = line.rfind('\r');
   if (cut == kNowhere || cut < half) {
-    const std::size_t hit = grammar_->prefilter.Find(line, half).position;
+    std::size_t hit = line.size();
+    grammar_->index.Scan(line.substr(half), [&](std::uint32_t id, std::size_t end) {
+      if ((grammar_->KindAt(id, line, half + end) & Marks::kFailure) != 0) hit = half + end;
+      return hit == line.size();
+    });
     const std::size_t record_end = line.substr(0, hit).rfind(" failed.");
     cut = record_end != kNowhere && record_end + kLongestHead > hit ? record_end + 8
                                                                     : hit - kLongestHead;
@@ -137,7 +152,7 @@ void Decoder::CutLongLine() {
   const std::string piece = long_line_prefix_ + unfinished_.substr(0, cut) + '\n';
   if (long_line_prefix_.empty()) {
     long_line_prefix_ =
-        line.substr(0, grammar_->prefixes.HeadOf(line.substr(0, limits::kPrefixBytes)).size);
+        line.substr(0, grammar_->prefixes.HeadSize(line.substr(0, limits::kPrefixBytes)));
   }
   const std::uint64_t end = offset_ + cut;
   Scan(piece);
@@ -156,9 +171,9 @@ void Decoder::Finish() {
     cursor_.start = offset_;
     // One short of the finished line's, so that its snapshots win.
     cursor_.end = offset_ = end;
-    const bool wanted =
-        interpreter_.attentive() || interpreter_.filter().Find(line, 0).literal != nullptr;
-    if (!wanted || !interpreter_.Read(line).assert_line) history_.Append(line += '\n');
+    if (cursor_.line == 1) ledger_.NoteFirstLine(line);
+    if (!interpreter_.Read(line, grammar_->MarksIn(line).kinds).assert_line)
+      history_.Append(line += '\n');
     history_.Own();
   }
   cursor_.end = offset_;
@@ -168,7 +183,24 @@ void Decoder::Finish() {
 bool Decoder::HasUnfinishedEvidence() const {
   if (interpreter_.has_partial_record()) return true;
   if (!unfinished_.empty() && interpreter_.in_record()) return true;
-  return grammar_->MayHoldEvidence(unfinished_);
+  return grammar_->MarksIn(unfinished_).has(Marks::kFailure);
+}
+
+bool Decoder::HasUnfinishedBar() const { return Contains(unfinished_, "\r"); }
+
+Decoder::Peeked Decoder::Peek(bool even_if_cut_short) {
+  const std::unique_ptr<Decoder> copy = Clone();
+  copy->Finish();
+  Peeked peeked{.fingerprint = copy->ledger_.fingerprint()};
+  if (cursor_.line == 0) ledger_.NoteFirstLine(unfinished_);
+  for (v1::Observation& part : copy->TakeChanges()) {
+    const bool whole = std::ranges::none_of(part.evidence(), IsTorn) &&
+                       (!part.asserts().empty() || !part.evidence().empty() || part.has_work());
+    if (!whole && !even_if_cut_short) continue;
+    ledger_.NotePeeked(part);
+    peeked.observations.push_back(std::move(part));
+  }
+  return peeked;
 }
 
 void Decoder::NoteLastLines(const Decoder& partner) {
@@ -181,13 +213,15 @@ void Decoder::NoteLastLines(const Decoder& partner) {
 void Decoder::ForgetStaleTemplates() {
   if (std::exchange(templates_epoch_, ledger_.epoch()) == ledger_.epoch()) return;
   templates_.Clear();
+  rank_tags_.Clear();
   last_template_ = nullptr;
 }
 
-bool Decoder::Interpret(std::string_view line, std::uint64_t start, bool marked) {
+bool Decoder::Interpret(std::string_view line, std::uint64_t start, unsigned kinds) {
   cursor_.start = start;
   cursor_.end = start + line.size();
-  const Interpreter::Outcome outcome = interpreter_.Read(line.substr(0, line.size() - 1), marked);
+  if (cursor_.line == 1) ledger_.NoteFirstLine(line);
+  const Interpreter::Outcome outcome = interpreter_.Read(line.substr(0, line.size() - 1), kinds);
   ForgetStaleTemplates();
   if (path_ == Path::kFast && outcome.plain != nullptr)
     last_template_ = templates_.Learn(line, *outcome.plain);
@@ -195,12 +229,10 @@ bool Decoder::Interpret(std::string_view line, std::uint64_t start, bool marked)
 }
 
 void Decoder::ScanPlainly(std::string_view text) {
-  const NoMemos afresh;
   while (!text.empty()) {
     const std::string_view line = text.substr(0, text.find('\n') + 1);
     ++cursor_.line;
-    const bool wanted = interpreter_.attentive() || interpreter_.filter().InPlainly(line);
-    if (!wanted || !Interpret(line, offset_, false)) history_.Append(line);
+    if (!Interpret(line, offset_, grammar_->MarksIn(line).kinds)) history_.Append(line);
     offset_ += line.size();
     text.remove_prefix(line.size());
   }
@@ -237,69 +269,39 @@ std::size_t Decoder::CountRepeats(std::string_view text, std::size_t at) {
   return at;
 }
 
-// Reads the lines at `at` for as long as each matters. Returns where they end.
-std::size_t Decoder::ReadEachLine(std::string_view text, std::size_t at) {
-  do {
-    const std::string_view line = text.substr(at, text.find('\n', at) + 1 - at);
-    ++cursor_.line;
-    if (!Interpret(line, offset_ + at, false)) history_.Append(line);
-    at += line.size();
-  } while (at < text.size() && interpreter_.attentive());
-  return at;
+// `passed` is the text between the last marked line and this one.
+void Decoder::ReadMarked(std::string_view line, std::size_t start, unsigned kinds,
+                         std::string_view passed) {
+  TemplateMatch run;
+  const bool may_repeat = (kinds & Marks::kAssert) != 0 && !interpreter_.attentive();
+  LineTemplate* form = may_repeat ? templates_.Find(line, run) : nullptr;
+  if (form != nullptr && Repeat(*form, run, start)) {
+    if (std::exchange(last_template_, form) == form) form->NoteSpacer(passed);
+    return;
+  }
+  const bool nothing_new = interpreter_.OnlyNamesRanks(line, kinds) && rank_tags_.SeenBefore(line);
+  if (nothing_new || !Interpret(line, offset_ + start, kinds)) history_.Append(line);
 }
 
 // `text` is whole lines.
 void Decoder::Scan(std::string_view text) {
   if (path_ == Path::kPlain) return ScanPlainly(text);
   ForgetStaleTemplates();
-  // Lines before `quiet` are dealt with. Those from it to `at` are counted, and not yet in history.
-  std::size_t quiet = 0;
-  std::size_t at = 0;
-  // A progress bar's line has many tags, so its start is looked for only once.
-  std::size_t last_tag = 0;
-  std::size_t last_tags_line = 0;
-  std::size_t idle_until = 0;
-  const auto says_nothing = [&](Literal::Kind kind, std::size_t position) {
-    if (kind == Literal::kActivity) {
-      if (position < idle_until) return true;
-      const std::size_t start = LineStart(text, quiet, position);
-      const std::size_t end = text.find('\n', position);
-      if (!IsIdle(text.substr(start, end - start))) return false;
-      idle_until = end;
-      return true;
-    }
-    const std::size_t from = std::exchange(last_tag, position);
-    const std::size_t start = LineStart(text, std::max(from, quiet), position);
-    if (start > from) last_tags_line = start;
-    return templates_.RankSeenBefore(text, last_tags_line, position);
-  };
-  while (at < text.size()) {
-    if (interpreter_.attentive()) {
-      quiet = at = ReadEachLine(text, at);
-      continue;
-    }
-    if (last_template_ != nullptr && quiet == at) quiet = at = CountRepeats(text, at);
+  MarkedLines marked(*grammar_, text);
+  for (std::size_t at = 0; at < text.size();) {
+    const bool attentive = interpreter_.attentive();
+    if (last_template_ != nullptr && !attentive) at = CountRepeats(text, at);
+    std::optional<MarkedLines::Line> next = at < text.size() ? marked.Next(at) : std::nullopt;
+    if (attentive && (!next || next->start > at)) next = {at, text.find('\n', at) + 1, 0};
 
-    const Prefilter::Hit hit =
-        interpreter_.filter().Find(text, at, says_nothing, templates_.passed_tags());
-    cursor_.line += hit.newlines;
-    if (hit.position == text.size()) break;
-    const std::size_t start = LineStart(text, quiet, hit.position);
-    const std::string_view passed = text.substr(quiet, start - quiet);
-    const std::size_t end = std::min(text.find('\n', hit.position), text.size() - 1) + 1;
-    const std::string_view line = text.substr(start, end - start);
+    const std::string_view passed = text.substr(at, (next ? next->start : text.size()) - at);
     history_.Append(passed);
+    cursor_.line += CountNewlines(passed);
+    if (!next) break;
     ++cursor_.line;
-    quiet = at = end;
-    TemplateMatch run;
-    LineTemplate* form = templates_.Find(line, run);
-    if (form != nullptr && Repeat(*form, run, start)) {
-      if (std::exchange(last_template_, form) == form) form->NoteSpacer(passed);
-    } else if (!Interpret(line, offset_ + start, hit.literal->kind == Literal::kEvidence)) {
-      history_.Append(line);
-    }
+    ReadMarked(text.substr(next->start, next->end - next->start), next->start, next->kinds, passed);
+    at = next->end;
   }
-  history_.Append(text.substr(quiet));
   offset_ += text.size();
 }
 

@@ -7,12 +7,13 @@
 #include <string_view>
 #include <vector>
 
-#include "decoder/cursor.h"
-#include "decoder/fast/template_cache.h"
+#include "decoder/fold/history.h"
 #include "decoder/fold/ledger.h"
-#include "decoder/grammar.h"
-#include "decoder/read/history.h"
-#include "decoder/read/interpreter.h"
+#include "decoder/formats/grammar.h"
+#include "decoder/lines/cursor.h"
+#include "decoder/records/interpreter.h"
+#include "decoder/scan/rank_tags.h"
+#include "decoder/scan/template_cache.h"
 #include "firstfault/v1/state.pb.h"
 
 namespace firstfault {
@@ -30,7 +31,7 @@ class Decoder {
  public:
   enum class Path : std::uint8_t {
     kFast,
-    // No vectors, line templates or memos. Tests hold the fast path to its answers.
+    // Each line by itself, with no templates. Tests hold the fast path to its answers.
     kPlain,
   };
 
@@ -48,7 +49,7 @@ class Decoder {
   std::vector<v1::Observation> TakeChanges() { return ledger_.TakeChanges(); }
 
   // For when no more bytes will come: TakeChanges then moves the observations out, uncopied.
-  void Seal() { reading_.restarts.Seal(); }
+  void Seal() { reading_.sections.Seal(); }
 
   // Goes on in the next file of a rotation. Call TakeChanges first.
   void StartFile(const std::string& file);
@@ -61,11 +62,18 @@ class Decoder {
   // A decoder at the same place in the file that has seen nothing.
   std::unique_ptr<Decoder> Blank() const;
 
-  // Whether Finish might find something.
+  // Whether the line that has no newline yet may be evidence, or a bar that is still being drawn.
   bool HasUnfinishedEvidence() const;
-  // A copy that can be finished while this one waits for the rest of its line. Whatever this one
-  // later makes of the whole line supersedes the copy's snapshots.
-  std::unique_ptr<Decoder> Clone() const;
+  bool HasUnfinishedBar() const;
+  // What Finish would add. Once the line is whole, newer snapshots replace these. One whose assert
+  // line is cut short is left out, unless `even_if_cut_short`.
+  struct Peeked {
+    std::vector<v1::Observation> observations;
+    std::optional<std::uint64_t> fingerprint;
+  };
+  Peeked Peek(bool even_if_cut_short);
+  // For a file that is not its log's latest, whose own decoder records the work.
+  void RecordNoWork() { ledger_.RecordNoWork(); }
 
   // Keeps the last lines, as context, if the other file of a pair has a failure.
   void NoteLastLines(const Decoder& partner);
@@ -73,9 +81,7 @@ class Decoder {
   bool OwesLastLines(const Decoder& partner) const {
     return partner.ledger_.has_failure() && noted_in_epoch_ != ledger_.epoch();
   }
-  void FollowRestarts(const Decoder& other) { reading_.restarts.Follow(other.reading_.restarts); }
-  // Call it before the first Feed if the log's name shows that the job was restarted.
-  void ExpectWork() { reading_.restarts.ExpectWork(); }
+  void FollowRestarts(const Decoder& other) { reading_.sections.Follow(other.reading_.sections); }
 
   // The lines kept for context are not saved, and may be dropped to spare memory. Before the next
   // Feed, give back up to limits::kHistoryBytes of the text before the unfinished bytes.
@@ -89,15 +95,17 @@ class Decoder {
   v1::DecoderState Save() const;
 
  private:
+  std::unique_ptr<Decoder> Clone() const;
   void FeedLines(std::string_view bytes);
   void CutLongLine();
   void Scan(std::string_view text);
   void ScanPlainly(std::string_view text);
-  std::size_t ReadEachLine(std::string_view text, std::size_t at);
   std::size_t CountRepeats(std::string_view text, std::size_t at);
   bool Repeat(const LineTemplate& form, const TemplateMatch& run, std::size_t start);
   // `line` ends with its newline. Returns whether it was an assert line.
-  bool Interpret(std::string_view line, std::uint64_t start, bool marked);
+  bool Interpret(std::string_view line, std::uint64_t start, unsigned kinds);
+  void ReadMarked(std::string_view line, std::size_t start, unsigned kinds,
+                  std::string_view passed);
   void ForgetStaleTemplates();
 
   std::shared_ptr<const Grammar> grammar_;
@@ -116,6 +124,7 @@ class Decoder {
   // When the last lines were noted, unless more have come since.
   std::optional<std::uint64_t> noted_in_epoch_;
 
+  RankTags rank_tags_;
   TemplateCache templates_;
   LineTemplate* last_template_ = nullptr;
 

@@ -7,13 +7,14 @@
 
 namespace firstfault {
 
-// The rows that code refers to.
+// The rules that code refers to.
 inline constexpr char kExceptionRow[] = "exception";
 inline constexpr char kWorkerExitRow[] = "worker-exit";
 inline constexpr char kJobExitRow[] = "job-exit";
-inline constexpr char kRestartRow[] = "restart";
+inline constexpr char kEndedByWrapperRow[] = "ended-by-wrapper";
 inline constexpr char kStallRow[] = "stall";
 inline constexpr char kDumpSignalRow[] = "dump-signal";
+// Release 0.2 stored this for a log that ends inside a traceback.
 inline constexpr char kCutTracebackRow[] = "cut-traceback";
 inline constexpr char kLastErrorRow[] = "last-error";
 // What is left of a damaged assert line, where it may be the only sign of a failure.
@@ -46,9 +47,16 @@ inline bool TellsOfEnd(const v1::Evidence& evidence) {
 // An assert or another GPU fault: the failures that alert by rank.
 inline bool IsGpuFailure(const v1::Evidence& evidence) { return IsFailure(evidence.error()); }
 
-inline bool HasFailure(const v1::Observation& observation) {
+inline bool HasGpuFailure(const v1::Observation& observation) {
   return !observation.asserts().empty() ||
          std::ranges::any_of(observation.evidence(), IsGpuFailure);
+}
+
+// It only takes back what an unfinished line seemed to show.
+inline bool IsBlank(const v1::Observation& observation) {
+  return observation.asserts().empty() && observation.warnings().empty() &&
+         observation.evidence().empty() && observation.last_lines().empty() &&
+         observation.torn_lines() == 0 && observation.work().ByteSizeLong() == 0;
 }
 
 // As reports and alerts list it.
@@ -65,7 +73,7 @@ inline v1::HostError ToHostError(const v1::Evidence& evidence) {
   return error;
 }
 
-// Calls `visit` with the sighting of everything that an observation holds.
+// Calls `visit` with the first sighting of each finding and each piece of evidence.
 template <class Visit>
 void ForEachSighting(const v1::Observation& observation, Visit visit) {
   for (const v1::Finding& finding : observation.asserts()) visit(finding.seen());
@@ -73,7 +81,7 @@ void ForEachSighting(const v1::Observation& observation, Visit visit) {
   for (const v1::Evidence& evidence : observation.evidence()) visit(evidence.seen());
 }
 
-// As ForEachSighting, but it passes over whatever has none.
+// Calls `visit` with every sighting that an observation holds, those of its work too.
 template <class Visit>
 void ForEachMutableSighting(v1::Observation& observation, Visit visit) {
   const auto visit_all = [&](auto& list) {
@@ -84,6 +92,18 @@ void ForEachMutableSighting(v1::Observation& observation, Visit visit) {
   visit_all(*observation.mutable_asserts());
   visit_all(*observation.mutable_warnings());
   visit_all(*observation.mutable_evidence());
+  for (v1::Evidence& evidence : *observation.mutable_evidence()) {
+    if (evidence.has_last_seen()) visit(*evidence.mutable_last_seen());
+  }
+  if (!observation.has_work()) return;
+  v1::Work& work = *observation.mutable_work();
+  if (work.has_began()) visit(*work.mutable_began());
+  std::ranges::for_each(*work.mutable_beats(), visit);
+  for (v1::Stretch& stretch : *work.mutable_stretches()) {
+    visit(*stretch.mutable_first_seen());
+    visit(*stretch.mutable_last_seen());
+    if (stretch.has_not_finite()) visit(*stretch.mutable_not_finite()->mutable_seen());
+  }
 }
 
 }  // namespace firstfault

@@ -31,6 +31,7 @@ std::string KeyText(const v1::StreamKey& stream) {
 // What an observation says, apart from who read it and when.
 std::string Content(v1::Observation observation) {
   observation.clear_readers();
+  observation.clear_other_generation_names();
   ForEachMutableSighting(observation, [](v1::Sighting& seen) {
     seen.clear_read_at();
     seen.clear_written_by();
@@ -98,9 +99,10 @@ void Merge(const v1::Observation& from, v1::Observation& into) {
   if (other_wins) into.Swap(&other);
 
   Unite(other.readers(), *into.mutable_readers());
+  Unite(other.other_generation_names(), *into.mutable_other_generation_names());
   std::multimap<std::uint32_t, v1::Sighting*> by_line;
   ForEachMutableSighting(into, [&](v1::Sighting& seen) { by_line.emplace(seen.line(), &seen); });
-  ForEachSighting(other, [&](const v1::Sighting& seen) {
+  ForEachMutableSighting(other, [&](const v1::Sighting& seen) {
     for (auto [same, end] = by_line.equal_range(seen.line()); same != end; ++same) {
       KeepEarliestTimes(seen, *same->second);
     }

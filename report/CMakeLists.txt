@@ -1,4 +1,4 @@
-firstfault_sources(sources . analyze render verdict)
+firstfault_sources(sources . words attempts progress cause compose render)
 add_library(firstfault_report STATIC ${sources})
 target_link_libraries(firstfault_report
   PUBLIC firstfault_model

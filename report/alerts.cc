@@ -8,8 +8,8 @@
 #include "model/evidence.h"
 #include "model/merge.h"
 #include "model/values.h"
-#include "report/analyze/meanings.h"
-#include "report/analyze/writer.h"
+#include "report/attempts/writer.h"
+#include "report/words/meanings.h"
 
 namespace firstfault {
 namespace {

@@ -2,15 +2,17 @@
 
 #include <algorithm>
 #include <limits>
+#include <ranges>
 
 #include "model/evidence.h"
 #include "model/values.h"
-#include "report/analyze/conclusions.h"
-#include "report/analyze/coverage.h"
-#include "report/analyze/gather.h"
-#include "report/analyze/groups.h"
-#include "report/analyze/order.h"
+#include "report/attempts/gather.h"
+#include "report/cause/with_progress.h"
+#include "report/compose/conclusions.h"
+#include "report/compose/coverage.h"
+#include "report/compose/groups.h"
 #include "report/render/captions.h"
+#include "report/words/order.h"
 
 namespace firstfault {
 namespace {
@@ -52,9 +54,13 @@ void AddAttempt(std::uint32_t number, std::span<const Process> processes,
                 const AttemptVerdict& verdict, v1::JobReport& report) {
   v1::Attempt& attempt = *report.add_attempts();
   attempt.set_attempt(number);
-  attempt.set_verdict(Headline(processes, verdict, WorldSizeOf(report)));
+  const bool follows_failure =
+      std::ranges::any_of(report.attempts() | std::views::reverse, &v1::Attempt::has_cause);
+  attempt.set_verdict(Headline(processes, verdict, WorldSizeOf(report), follows_failure));
   attempt.set_failed_processes(CountFailed(processes));
   if (verdict.cause) *attempt.mutable_cause() = *verdict.cause;
+  if (verdict.progress) *attempt.mutable_progress() = *verdict.progress;
+  attempt.mutable_concerns()->Assign(verdict.concerns.begin(), verdict.concerns.end());
   const v1::Sighting* earliest = nullptr;
   const v1::Sighting* latest = nullptr;
   const auto key = [](const v1::Sighting* seen) {
@@ -68,6 +74,7 @@ void AddAttempt(std::uint32_t number, std::span<const Process> processes,
     for (const v1::Observation* part : process.observations) ForEachSighting(*part, note);
     if (process.exit != nullptr) note(process.exit->seen());
   }
+  if (earliest == nullptr && verdict.progress) note(verdict.progress->seen());
   if (earliest == nullptr) return;
   *attempt.mutable_seen() = *earliest;
   *attempt.mutable_last_seen() = *latest;
@@ -108,17 +115,19 @@ v1::JobReport BuildReport(const std::string& job_id, std::span<const v1::Observa
   *report.mutable_coverage() = SummarizeCoverage(agents, options.now);
   AddTotals(observations, agents, report);
 
-  ProcessesByAttempt attempts = GatherProcesses(observations);
+  GatheredAttempts attempts = GatherAttempts(observations);
   Verdicts verdicts;
-  for (auto& [number, processes] : attempts)
-    verdicts[number] = JudgeAttempt(processes, WorldSizeOf(report));
+  for (auto& [number, attempt] : attempts)
+    verdicts[number] = JudgeAttempt(attempt, WorldSizeOf(report));
+  AddProgress(attempts, verdicts);
   LearnFromHistory(verdicts);
   report.set_outcome(OutcomeOf(verdicts));
   if (options.attempt || !attempts.empty()) {
     report.set_attempt(options.attempt ? *options.attempt
                                        : LatestFailed(verdicts).value_or(attempts.rbegin()->first));
   }
-  for (const auto& [number, processes] : attempts) {
+  for (const auto& [number, attempt] : attempts) {
+    const std::vector<Process>& processes = attempt.processes;
     const AttemptVerdict& verdict = verdicts.at(number);
     AddAttempt(number, processes, verdict, report);
     if (options.attempt && number != options.attempt) continue;
@@ -131,6 +140,8 @@ v1::JobReport BuildReport(const std::string& job_id, std::span<const v1::Observa
     if (number != report.attempt()) continue;
     report.set_verdict(report.attempts().rbegin()->verdict());
     if (verdict.cause) *report.mutable_cause() = *verdict.cause;
+    if (verdict.progress) *report.mutable_progress() = *verdict.progress;
+    report.mutable_concerns()->Assign(verdict.concerns.begin(), verdict.concerns.end());
     report.mutable_waits()->Assign(verdict.waits.begin(), verdict.waits.end());
     report.mutable_stacks()->Assign(verdict.stacks.begin(), verdict.stacks.end());
     AddGroups(wanted, report);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include "decoder/formats/pattern.h"
+#include "rules/pattern.h"
 
 namespace firstfault {
 namespace {

@@ -6,7 +6,7 @@
 #include "absl/strings/str_split.h"
 #include "agent/follow/open_file.h"
 #include "base/text.h"
-#include "decoder/formats/clean_line.h"
+#include "decoder/lines/clean_line.h"
 
 namespace firstfault {
 

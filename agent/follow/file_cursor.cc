@@ -121,6 +121,7 @@ Decoder& FileCursor::RecalledDecoder() {
 void FileCursor::ForgetEvidence() {
   decoder_ = decoder_->Blank();
   state_.clear_identity();
+  state_.clear_work_identity();
   state_.clear_source();
   state_.clear_holes();
 }

@@ -31,7 +31,15 @@ std::string Distinct(const std::string& text,
   return earlier == 0 ? text : fmt::format("{}#{}", text, earlier);
 }
 
-bool IsStderr(const std::string& path) {
+std::string TextOf(std::optional<std::uint64_t> fingerprint) {
+  return fingerprint ? fmt::format("{:016x}", *fingerprint) : "";
+}
+
+const std::string& GenerationIn(const v1::LogIdentity& identity) {
+  return identity.stream().run().generation();
+}
+
+bool IsStderrPath(const std::string& path) {
   const std::optional<PairMember> member = AsPairMember(path);
   return member && member->is_stderr;
 }
@@ -55,10 +63,12 @@ v1::LogState FollowedLog::Save() const {
 }
 
 void FollowedLog::SetName(const LogName& name) {
-  const v1::StreamKey& was = state_.identity().stream();
+  const v1::StreamKey& was =
+      (state_.has_identity() ? state_.identity() : state_.work_identity()).stream();
   const v1::StreamKey& is = name.identity.stream();
-  if (state_.has_identity() && (was.job_id() != is.job_id() ||
-                                was.run().scheduler_restart() != is.run().scheduler_restart())) {
+  if ((state_.has_identity() || state_.has_work_identity()) &&
+      (was.job_id() != is.job_id() ||
+       was.run().scheduler_restart() != is.run().scheduler_restart())) {
     BeginGeneration();
   }
   const std::string known = state_.named().stream().log();
@@ -92,42 +102,69 @@ Follower& FollowedLog::Follow(const std::string& path, absl::Time now) {
   v1::FileState file;
   file.set_path(path);
   Follower::Listener& listener = *this;
-  return **followers_.insert(IsStderr(path) ? followers_.end() : followers_.begin(),
+  return **followers_.insert(IsStderrPath(path) ? followers_.end() : followers_.begin(),
                              std::make_unique<Follower>(context_, listener, file, now));
 }
 
-void FollowedLog::FixIdentity(FileCursor& cursor, const std::string& fingerprint) {
+v1::LogIdentity FollowedLog::NameGeneration(
+    FileCursor& cursor, std::string_view prefix, std::optional<std::uint64_t> fingerprint,
+    google::protobuf::Map<std::string, std::uint32_t>& uses) const {
   std::vector<std::string> paths = {cursor.name()};
   const std::optional<PairMember> member = AsPairMember(cursor.name());
   if (member && StampOf(member->partner))
     paths.insert(member->is_stderr ? paths.begin() : paths.end(), member->partner);
 
-  std::string generation;
+  std::string generation(prefix);
   if (!state_.never_rewritten()) {
     // Either file of a pair may speak first, so a pair cannot be known by its text.
-    if (paths.size() == 1) generation = fingerprint;
+    if (paths.size() == 1) generation += TextOf(fingerprint);
     generation += BirthKey(cursor, paths);
   }
-  v1::LogIdentity& identity = *state_.mutable_identity();
-  identity = state_.named();
+  v1::LogIdentity identity = state_.named();
   // The folder may have been made again since the log was found.
   Locate(state_.named().stream().log(), identity);
-  identity.mutable_stream()->mutable_run()->set_generation(
-      Distinct(generation, *state_.mutable_generations()));
+  identity.mutable_stream()->mutable_run()->set_generation(Distinct(generation, uses));
+  return identity;
 }
+
+bool FollowedLog::IsStderr(const Source& source) const { return IsStderrPath(source.name()); }
 
 Log::Key FollowedLog::KeyOf(Source& source, std::optional<std::uint64_t> fingerprint) {
   auto& cursor = static_cast<FileCursor&>(source);
   v1::SegmentState& state = cursor.state();
-  const std::string role = IsStderr(cursor.name()) ? "err" : "out";
-  const std::string text = fingerprint ? fmt::format("{:016x}", *fingerprint) : "";
-  if (!state_.has_identity() && !state.has_identity()) FixIdentity(cursor, text);
+  const std::string role = IsStderr(cursor) ? "err" : "out";
+  if (!state_.has_identity() && !state.has_identity())
+    *state_.mutable_identity() =
+        NameGeneration(cursor, "", fingerprint, *state_.mutable_generations());
   if (!state.has_identity()) *state.mutable_identity() = state_.identity();
   if (state.source().empty() && fingerprint) {
-    state.set_source(Distinct(role + text, *state_.mutable_sources()));
+    state.set_source(Distinct(role + TextOf(fingerprint), *state_.mutable_sources()));
     rekeyed_ = true;
   }
-  return {state.identity(), state.source().empty() ? role : state.source(), state.rewinds()};
+  Key key{state.identity(), state.source().empty() ? role : state.source(), state.rewinds()};
+  const bool current = GenerationIn(state.identity()) == GenerationIn(state_.identity());
+  if (state.has_work_identity() || (current && state_.has_work_identity()))
+    key.other_generation_name =
+        GenerationIn(state.has_work_identity() ? state.work_identity() : state_.work_identity());
+  return key;
+}
+
+Log::Key FollowedLog::KeyOfWork(Source& source) {
+  auto& cursor = static_cast<FileCursor&>(source);
+  v1::SegmentState& state = cursor.state();
+  if (!state_.has_work_identity() && !state.has_work_identity()) {
+    *state_.mutable_work_identity() =
+        NameGeneration(cursor, "work ", cursor.decoder().ledger().work_fingerprint(),
+                       *state_.mutable_work_generations());
+    rekeyed_ = true;
+  }
+  if (!state.has_work_identity()) *state.mutable_work_identity() = state_.work_identity();
+  Key key{state.work_identity(), "", state.rewinds()};
+  const bool current = GenerationIn(state.work_identity()) == GenerationIn(state_.work_identity());
+  if (state.has_identity() || (current && state_.has_identity()))
+    key.other_generation_name =
+        GenerationIn(state.has_identity() ? state.identity() : state_.identity());
+  return key;
 }
 
 void FollowedLog::Flush(FileCursor& cursor) {
@@ -157,6 +194,7 @@ void FollowedLog::Rewritten(Follower& follower) {
 void FollowedLog::BeginGeneration() {
   for (const auto& member : followers_) member->JoinNewGeneration();
   state_.clear_identity();
+  state_.clear_work_identity();
   state_.clear_sources();
   ForgetFailure();
   rekeyed_ = true;

@@ -15,7 +15,8 @@ namespace firstfault {
 //
 // A key must come out the same for every agent that shares the log, and again if an agent loses its
 // state. So it is made from the path, the files' birth and the text up to the first evidence. A
-// count is added only when all of those repeat.
+// count is added only when all of those repeat. Work comes before any evidence, so its key has the
+// log's first line instead, and the report joins the two.
 class FollowedLog : public Log, private Follower::Listener {
  public:
   // `context` must outlive it. `saved` may hold only the name.
@@ -59,8 +60,13 @@ class FollowedLog : public Log, private Follower::Listener {
   }
 
   Key KeyOf(Source& source, std::optional<std::uint64_t> fingerprint) override;
+  Key KeyOfWork(Source& source) override;
+  bool IsStderr(const Source& source) const override;
   void Locate(const std::string& known, v1::LogIdentity& identity) const;
-  void FixIdentity(FileCursor& cursor, const std::string& fingerprint);
+  // `uses` counts the names that earlier generations had.
+  v1::LogIdentity NameGeneration(FileCursor& cursor, std::string_view prefix,
+                                 std::optional<std::uint64_t> fingerprint,
+                                 google::protobuf::Map<std::string, std::uint32_t>& uses) const;
   void BeginGeneration();
 
   FollowContext& context_;

@@ -324,6 +324,7 @@ void Follower::Start(std::unique_ptr<OpenFile> file, absl::Time now) {
 void Follower::AdoptStrays(absl::Time now) {
   for (std::unique_ptr<OpenFile>& file : rotations_.Strays(*current_, now)) {
     auto decoder = std::make_unique<Decoder>(context_.grammar, file->path());
+    decoder->RecordNoWork();
     rotations_.retired.push_back(std::make_unique<FileCursor>(
         context_.grammar, path(), std::move(file), std::move(decoder), now));
     rotations_.retired.back()->MarkAsFound(now - context_.stale_after);

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "absl/time/time.h"
-#include "decoder/grammar.h"
+#include "decoder/formats/grammar.h"
 
 // What firstfault itself knows about a job, as lines that the decoder reads like any others.
 namespace firstfault {
@@ -19,6 +19,10 @@ inline std::string ExitLine(int code) {
 inline std::string StallLine(absl::Duration quiet) {
   return fmt::format("{}no output for {} s\n", kOwnLinePrefix,
                      absl::ToInt64Seconds(absl::Ceil(quiet, absl::Seconds(1))));
+}
+
+inline std::string EndingLine() {
+  return fmt::format("{}ending the job, as --kill-after asks\n", kOwnLinePrefix);
 }
 
 inline std::string ResumedLine() { return fmt::format("{}output resumed\n", kOwnLinePrefix); }

@@ -18,6 +18,7 @@ std::vector<v1::Observation> DecodeSideLog(const Reader& reader, const v1::LogId
   for (const SideLine& line : lines) log.Feed(0, line.text, line.arrival, absl::UnixEpoch());
   log.Finish(absl::UnixEpoch());
   std::vector<v1::Observation> observations = log.TakeObservations();
+  std::erase_if(observations, [](const v1::Observation& it) { return it.has_work(); });
   for (v1::Observation& observation : observations) {
     observation.set_progress(observation.progress() + (std::uint64_t{revision} << 32));
     for (v1::Evidence& evidence : *observation.mutable_evidence()) {

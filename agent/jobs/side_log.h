@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "agent/read/reader.h"
-#include "decoder/cursor.h"
+#include "decoder/lines/cursor.h"
 
 namespace firstfault {
 

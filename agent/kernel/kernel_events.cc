@@ -72,8 +72,13 @@ KernelEvents::Event& KernelEvents::EventFor(const KernelLine& line, absl::Time n
 void KernelEvents::Classify(Event& event) const {
   for (const v1::Observation& part : DecodeSideLog(reader_, {}, event.first.path, event.lines)) {
     for (const v1::Evidence& evidence : part.evidence()) {
-      if (evidence.role() == v1::Evidence::FAILURE && !event.hardware())
-        event.kind = evidence.kind();
+      const bool contained = evidence.action() == v1::Cause::RETRY;
+      const bool says_less =
+          (contained || evidence.only_explains()) && event.kind != v1::Cause::KIND_UNSPECIFIED;
+      if (evidence.role() != v1::Evidence::FAILURE || event.hardware() || says_less) continue;
+      event.kind = evidence.kind();
+      event.contained = contained;
+      event.only_explains = evidence.only_explains();
     }
   }
 }
@@ -238,7 +243,7 @@ void KernelEvents::TieByFailure(Event& event, const KnownJobs& jobs, Writers& wr
 }
 
 void KernelEvents::TieBySilence(Event& event, const KnownJobs& jobs, Writers& writers) const {
-  if (event.running.size() != 1 || !event.first.owner.empty()) return;
+  if (event.only_explains || event.running.size() != 1 || !event.first.owner.empty()) return;
   const auto found = jobs.find(*event.running.begin());
   if (found == jobs.end()) return;
   const KnownJob& job = found->second;

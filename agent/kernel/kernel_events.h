@@ -70,7 +70,14 @@ class KernelEvents {
     bool decided = false;
     std::map<std::string, Tie> ties;
 
-    bool hardware() const { return kind == v1::Cause::GPU_HARDWARE; }
+    // The GPU stopped one program, and goes on serving others.
+    bool contained = false;
+    // It is no failure by itself.
+    bool only_explains = false;
+
+    bool hardware() const {
+      return kind == v1::Cause::GPU_HARDWARE && !contained && !only_explains;
+    }
     // Its process was found, so it is known where that writes.
     bool traced() const { return !first.outputs.empty() && !first.outputs.front().empty(); }
   };

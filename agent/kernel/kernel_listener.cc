@@ -12,8 +12,8 @@
 #include "agent/kernel/gpus.h"
 #include "agent/kernel/kernel_log.h"
 #include "base/text.h"
-#include "decoder/formats/clean_line.h"
-#include "decoder/formats/pattern.h"
+#include "decoder/lines/clean_line.h"
+#include "rules/pattern.h"
 
 namespace firstfault {
 namespace {
@@ -32,6 +32,7 @@ const Pattern& KernelLinePattern() {
       R"((?:\[[^\]]*\] ?|\d{4}-\d\d-\d\dT\S+ )*(?P<text>(?:)"
       R"((?:NVRM: Xid|nvidia-nvswitch\d+: SXid) \((?:PCI:)?(?P<device>[\w:]+)[^)]*\): (?P<code>\d+))"
       R"((?:, pid='?(?P<pid>\d+)'?(?:, name=(?P<name>[^,]*))?)?|)"
+      R"(NVRM: (?:GPU (?:at )?(?P<device>\w+:\w+:\w+))?.*fallen off the bus|)"
       R"((?:(?:Memory cgroup o|O)ut of memory[^:]*: )?Killed process (?P<killed>\d+)|)"
       R"(oom-kill:.*,task_memcg=(?P<cgroup>.*),task=.*,pid=(?P<chosen>\d+),uid=).*))");
   return kLine;

@@ -4,7 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "agent/find/file_names.h"
 #include "base/text.h"
-#include "decoder/limits.h"
+#include "model/limits.h"
 
 namespace firstfault {
 namespace {

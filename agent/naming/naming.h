@@ -8,8 +8,8 @@
 
 #include "absl/status/statusor.h"
 #include "agent/naming/scheduler.h"
-#include "decoder/formats/pattern.h"
 #include "firstfault/v1/state.pb.h"
+#include "rules/pattern.h"
 
 namespace firstfault {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "decoder/limits.h"
+#include "model/limits.h"
 
 namespace firstfault {
 namespace {

@@ -36,6 +36,8 @@ class FedLog : public Log {
 
  private:
   Key KeyOf(Source& source, std::optional<std::uint64_t> fingerprint) override;
+  Key KeyOfWork(Source& /*source*/) override { return {identity_}; }
+  bool IsStderr(const Source& source) const override { return &source != sources_.front().get(); }
   void Emit(Source& source, Source::Changes changes);
 
   v1::LogIdentity identity_;

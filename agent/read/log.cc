@@ -34,22 +34,38 @@ void Log::NoteLimits(const std::string& path, const Decoder& decoder) {
 void Log::Pair(Source& out, Source& err, absl::Time now) {
   out.decoder().FollowRestarts(err.decoder());
   err.decoder().FollowRestarts(out.decoder());
-  if (!out.decoder().ledger().has_failure() && !err.decoder().ledger().has_failure())
-    return ForgetFailure();
+  const bool failed = out.decoder().ledger().has_failure() || err.decoder().ledger().has_failure();
+  out.SetAlarmed(failed);
+  err.SetAlarmed(failed);
+  if (!failed) return ForgetFailure();
   if (!failed_at_) failed_at_ = now;
-  for (const auto& [failed, other] : {std::pair(&err, &out), std::pair(&out, &err)}) {
-    if (now - *failed_at_ < kAftermath && other->decoder().OwesLastLines(failed->decoder()))
-      other->RecalledDecoder().NoteLastLines(failed->decoder());
+  for (const auto& [one, other] : {std::pair(&err, &out), std::pair(&out, &err)}) {
+    if (now - *failed_at_ < kAftermath && other->decoder().OwesLastLines(one->decoder()))
+      other->RecalledDecoder().NoteLastLines(one->decoder());
   }
 }
 
 void Log::Emit(Source& source, Source::Changes changes) {
   if (changes.observations.empty()) return;
-  const Key key = KeyOf(source, changes.fingerprint);
-  for (v1::Observation& observation : changes.observations) {
-    Identify(key.identity, key.source, host_, observation);
-    observation.set_progress(observation.progress() + key.rewinds);
-  }
+  const bool from_stderr = IsStderr(source);
+  const auto name = [&](bool work, const Key& key) {
+    for (v1::Observation& observation : changes.observations) {
+      if (observation.has_work() != work) continue;
+      Identify(key.identity,
+               !work         ? key.source
+               : from_stderr ? "work in stderr"
+                             : "work",
+               host_, observation);
+      observation.set_progress(observation.progress() + key.rewinds);
+      observation.set_from_stderr(from_stderr);
+      if (key.other_generation_name)
+        observation.add_other_generation_names(*key.other_generation_name);
+    }
+  };
+  if (!std::ranges::all_of(changes.observations, &v1::Observation::has_work))
+    name(false, KeyOf(source, changes.fingerprint));
+  if (std::ranges::any_of(changes.observations, &v1::Observation::has_work))
+    name(true, KeyOfWork(source));
   MoveAll(std::move(changes.observations), observations_);
 }
 

@@ -33,11 +33,16 @@ class Log {
     std::string source;
     // A second decoding of the same bytes supersedes the first.
     std::uint32_t rewinds = 0;
+    // As Observation.other_generation_names.
+    std::optional<std::string> other_generation_name;
   };
 
   explicit Log(std::string host) : host_(std::move(host)) {}
   const std::string& host() const { return host_; }
   virtual Key KeyOf(Source& source, std::optional<std::uint64_t> fingerprint) = 0;
+  // Its `source` is not used: a file's work is one observation across all its rotations.
+  virtual Key KeyOfWork(Source& source) = 0;
+  virtual bool IsStderr(const Source& source) const = 0;
 
   // Lets each know of the other's restarts and failures. Call it when both are read to their ends.
   void Pair(Source& out, Source& err, absl::Time now);

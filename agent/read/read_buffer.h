@@ -6,7 +6,7 @@
 #include <memory>
 #include <span>
 
-#include "decoder/limits.h"
+#include "model/limits.h"
 
 namespace firstfault {
 

@@ -2,7 +2,7 @@
 
 #include "base/process.h"
 #include "base/text.h"
-#include "decoder/limits.h"
+#include "model/limits.h"
 
 namespace firstfault {
 

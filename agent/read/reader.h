@@ -2,7 +2,7 @@
 
 #include "agent/naming/naming.h"
 #include "base/command.h"
-#include "decoder/grammar.h"
+#include "decoder/formats/grammar.h"
 
 namespace firstfault {
 

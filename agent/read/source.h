@@ -11,8 +11,8 @@
 namespace firstfault {
 
 // The bytes of one file, pipe or device, on their way through a decoder. It decides when results
-// are due: news at once, growth once a second, and a last line that has no newline once it has
-// stayed that way for a moment.
+// are due: news at once, growth once a second, steps every few seconds, and a last line that has no
+// newline once it has stayed that way for a moment.
 class Source {
  public:
   struct Changes {
@@ -33,7 +33,11 @@ class Source {
   void Fed(absl::Time now) {
     last_fed_ = now;
     peeks_ = 0;
+    bar_grew_ = true;
   }
+  // Whether its log has an assert or a GPU fault. Steps are then news, since they may spare the
+  // job.
+  void SetAlarmed(bool alarmed) { alarmed_ = alarmed; }
   // When TakeDue will next have something.
   absl::Time Due() const;
   Changes TakeDue(absl::Time now);
@@ -46,11 +50,15 @@ class Source {
 
  private:
   absl::Time PeekDue() const;
+  absl::Time WorkDue() const;
+  void Peek(bool even_if_cut_short, Changes& changes);
 
   std::string name_;
   absl::Time last_fed_ = absl::InfinitePast();
   absl::Time last_taken_ = absl::InfinitePast();
   int peeks_ = 0;
+  bool bar_grew_ = false;
+  bool alarmed_ = false;
 };
 
 }  // namespace firstfault

@@ -8,8 +8,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "base/text.h"
-#include "decoder/formats/clean_line.h"
-#include "decoder/formats/pattern.h"
+#include "decoder/lines/clean_line.h"
+#include "rules/pattern.h"
 
 namespace firstfault {
 namespace {

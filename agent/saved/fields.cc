@@ -6,7 +6,7 @@
 #include <iterator>
 #include <nlohmann/json.hpp>
 
-#include "decoder/formats/pattern.h"
+#include "rules/pattern.h"
 
 namespace firstfault {
 namespace {

@@ -5,7 +5,7 @@
 #include "agent/find/file_names.h"
 #include "agent/follow/open_file.h"
 #include "agent/saved/exports.h"
-#include "decoder/formats/pattern.h"
+#include "rules/pattern.h"
 
 namespace firstfault {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "absl/strings/numbers.h"
 #include "agent/saved/exports.h"
-#include "decoder/formats/clean_line.h"
-#include "decoder/formats/pattern.h"
+#include "decoder/lines/clean_line.h"
+#include "rules/pattern.h"
 
 namespace firstfault {
 namespace {

@@ -14,7 +14,8 @@ constexpr absl::Duration kReaderStuckAfter = absl::Seconds(15);
 // An alert is made from the first failure that is stored, and an assert line says the most.
 int PriorityOf(const v1::Observation& observation) {
   if (!observation.asserts().empty()) return 0;
-  return HasFailure(observation) ? 1 : 2;
+  if (HasGpuFailure(observation)) return 1;
+  return observation.has_work() ? 3 : 2;
 }
 
 }  // namespace

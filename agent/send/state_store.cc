@@ -16,7 +16,7 @@
 
 #include "agent/find/file_names.h"
 #include "base/process.h"
-#include "decoder/formats/pattern.h"
+#include "rules/pattern.h"
 
 namespace firstfault {
 namespace {

@@ -11,7 +11,7 @@
 #include "aggregator/store/schema.h"
 #include "base/clock.h"
 #include "base/printable.h"
-#include "report/analyze/attempts.h"
+#include "report/attempts/attempts.h"
 
 namespace firstfault {
 namespace {

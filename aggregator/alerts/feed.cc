@@ -5,7 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "aggregator/sql/session.h"
 #include "aggregator/store/schema.h"
-#include "report/render/wording.h"
+#include "report/words/wording.h"
 
 namespace firstfault {
 namespace {

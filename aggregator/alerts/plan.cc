@@ -8,7 +8,7 @@
 #include "model/evidence.h"
 #include "model/merge.h"
 #include "report/alerts.h"
-#include "report/analyze/attempts.h"
+#include "report/attempts/attempts.h"
 
 namespace firstfault {
 namespace {

@@ -5,8 +5,8 @@
 #include <map>
 
 #include "aggregator/store/bounds.h"
-#include "decoder/upgrade.h"
 #include "model/evidence.h"
+#include "upgrade/observation.h"
 
 namespace firstfault {
 namespace {

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "aggregator/sql/connection.h"
-#include "decoder/upgrade.h"
+#include "upgrade/observation.h"
 
 // How messages go into columns and come back.
 namespace firstfault {

@@ -14,7 +14,7 @@
 #include "base/text.h"
 #include "model/host_job.h"
 #include "model/values.h"
-#include "report/render/wording.h"
+#include "report/words/wording.h"
 
 namespace firstfault {
 namespace {

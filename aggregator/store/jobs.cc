@@ -66,7 +66,7 @@ std::vector<v1::AgentCoverage> ReadCoverage(Sql& sql, const std::string& job_id)
 void JobNews::Add(const v1::Observation& observation) {
   v1::JobSummary& job = jobs_[observation.stream().job_id()];
   AddLabels(observation.labels(), job);
-  if (job.failed() || !HasFailure(observation)) return;
+  if (job.failed() || !HasGpuFailure(observation)) return;
   job.set_failed(true);
   job.set_failure(FailureName(observation));
 }

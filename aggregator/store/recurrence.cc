@@ -13,8 +13,8 @@
 #include "model/host_job.h"
 #include "model/values.h"
 #include "report/alerts.h"
-#include "report/analyze/writer.h"
-#include "report/render/wording.h"
+#include "report/attempts/writer.h"
+#include "report/words/wording.h"
 
 namespace firstfault {
 namespace {
@@ -84,7 +84,7 @@ void RecordSites(Sql& sql, std::span<const v1::Observation* const> observations,
 void RecordHosts(Sql& sql, std::span<const v1::Observation* const> observations) {
   std::map<std::string, SqlValues> rows;
   for (const v1::Observation* observation : observations) {
-    if (!HasFailure(*observation) || IsHostJob(observation->stream().job_id())) continue;
+    if (!HasGpuFailure(*observation) || IsHostJob(observation->stream().job_id())) continue;
     WriterFacts writer;
     writer.Add(*observation);
     const std::string host = FitName(writer.IdentityOf(*observation).host, kMaxNameBytes);

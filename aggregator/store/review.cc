@@ -9,7 +9,7 @@
 #include "aggregator/store/hosts.h"
 #include "model/values.h"
 #include "report/render/captions.h"
-#include "report/render/wording.h"
+#include "report/words/wording.h"
 
 namespace firstfault {
 namespace {

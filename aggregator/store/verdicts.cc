@@ -13,7 +13,7 @@
 #include "aggregator/store/job_filter.h"
 #include "aggregator/store/recurrence.h"
 #include "base/text.h"
-#include "report/analyze/order.h"
+#include "report/words/order.h"
 
 namespace firstfault {
 namespace {

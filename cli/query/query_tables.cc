@@ -13,7 +13,7 @@
 #include "base/text.h"
 #include "model/values.h"
 #include "report/render/captions.h"
-#include "report/render/wording.h"
+#include "report/words/wording.h"
 
 namespace firstfault {
 namespace {

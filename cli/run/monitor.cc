@@ -108,7 +108,10 @@ absl::Time Monitor::WhenToKill(absl::Time now) {
   const std::optional<absl::Time> failed_at =
       parts_.results.FailedAt(recovered_at_, parts_.torchrun.LatestAttempt());
   if (!failed_at) return absl::InfiniteFuture();
-  if (now < *failed_at + options_.kill_after) return *failed_at + options_.kill_after;
+  // A job whose steps go on is never ended.
+  const absl::Time due = std::max(*failed_at, parts_.results.last_work()) +
+                         std::max(options_.kill_after, parts_.results.Patience());
+  if (now < due) return due;
   const v1::Outcome outcome = parts_.results.Report({.summary_only = true}).outcome();
   if (outcome != v1::RECOVERED && outcome != v1::NO_FAILURE_SEEN) return now;
   recovered_at_ = now;
@@ -126,7 +129,8 @@ void Monitor::KillIfDue(absl::Time now) {
     const bool stall_reported = report_stall_at_ == absl::InfiniteFuture();
     killing_ = now >= consider_kill_at_ || (stall_reported && now >= kill_stalled_at_);
     if (!killing_) return;
-    Say("ending the job, as --kill-after asks");
+    Print(EndingLine());
+    parts_.console.AddLine(EndingLine());
     Child::SignalAll(SIGTERM);
   }
   consider_kill_at_ = now + kKillAfterTerminate;

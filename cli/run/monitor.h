@@ -45,6 +45,7 @@ class Monitor {
 
   // Writes to stderr, with firstfault's prefix on each line.
   void Say(const std::string& text) const;
+  bool ended_the_job() const { return killing_; }
   // The job lost output, and there was no way to say so.
   bool loss_untold() const { return loss_untold_; }
 

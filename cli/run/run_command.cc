@@ -98,7 +98,8 @@ std::string CannotWrite(const std::string& path) {
 
 // Whether a report is worth a user's attention. That a job ended, its shell shows as well.
 bool HasNews(const v1::JobReport& report) {
-  const bool warns = !report.warning_groups().empty() || !report.coverage().gaps().empty();
+  const bool warns = !report.warning_groups().empty() || !report.concerns().empty() ||
+                     !report.coverage().gaps().empty();
   return warns || report.outcome() == v1::RECOVERED ||
          (report.has_cause() && !report.cause().evidence().empty() &&
           !report.cause().evidence(0).text().starts_with("[firstfault] the job"));
@@ -200,6 +201,8 @@ absl::StatusOr<int> Wrap(RunOptions options) {
   if (uplink && !uplink->Stop(kLastSend) && HasNews(report) && !outbox.Unacknowledged().empty())
     monitor.Say("the aggregator did not get all of this");
 
+  // As a shell tells of a command that SIGTERM ended, whatever the job made of it.
+  if (status == 0 && monitor.ended_the_job()) status = W_EXITCODE(128 + SIGTERM, 0);
   if (options.exit_code && status != 0 && ExitCodeOf(report) != 0)
     status = W_EXITCODE(ExitCodeOf(report), 0);
   return status == 0 && monitor.loss_untold() ? W_EXITCODE(1, 0) : status;

@@ -35,6 +35,7 @@ RunResults::RunResults(std::string job, Sink* uplink)
 // torchrun's --tee copies a worker's file to the console, and one failure must not count twice.
 bool RunResults::RepeatsAFile(const v1::Observation& observation) const {
   const v1::Writer& writer = observation.writer();
+  if (observation.has_work()) return false;
   // With two ranks named, some of the lines come from another host.
   if (!writer.has_local_rank() || writer.one_process() || writer.named_ranks_size() > 1)
     return false;
@@ -47,15 +48,33 @@ bool RunResults::RepeatsAFile(const v1::Observation& observation) const {
                              [&](const std::string& it) { return file->second.contains(it); });
 }
 
+void RunResults::NoteWork(const v1::Observation& observation) {
+  const v1::Work& work = observation.work();
+  if (!work.beats().empty() && work.beats().rbegin()->has_read_at())
+    last_work_ = std::max(last_work_, ToTime(work.beats().rbegin()->read_at()));
+  for (const v1::Stretch& stretch : work.stretches()) {
+    if (stretch.last_seen().has_read_at())
+      last_work_ = std::max(last_work_, ToTime(stretch.last_seen().read_at()));
+  }
+  longest_pause_ = std::max(longest_pause_, absl::Seconds(work.longest_pause_seconds()));
+  // A line by itself may be one that the job only quotes.
+  sure_of_failure_ |=
+      std::ranges::any_of(observation.asserts(), [](auto& it) { return it.lines() > 1; }) ||
+      std::ranges::any_of(observation.evidence(), [](const v1::Evidence& it) {
+        return it.role() == v1::Evidence::VICTIM && it.severity() < v1::Evidence::LOGGED;
+      });
+}
+
 void RunResults::Observe(std::vector<v1::Observation> observations) {
   std::erase_if(observations, [&](const v1::Observation& it) { return RepeatsAFile(it); });
   for (const v1::Observation& observation : observations) {
     const auto [known, added] = observations_.try_emplace(ObservationId(observation), observation);
     if (!added) Merge(observation, known->second);
     if (!first_failure_) first_failure_ = FailureAlert(observation);
-    failure_news_ |= HasFailure(observation);
+    failure_news_ |= HasGpuFailure(observation);
+    NoteWork(observation);
     if (const v1::Writer& writer = observation.writer();
-        writer.one_process() && writer.has_local_rank()) {
+        writer.one_process() && writer.has_local_rank() && !observation.has_work()) {
       for (std::string& it : ContentsOf(observation))
         in_files_[writer.local_rank()].insert(std::move(it));
     }

@@ -27,11 +27,18 @@ class RunResults : public Sink {
   // When the latest attempt met its first of those after `since`, unless `latest` has followed it.
   std::optional<absl::Time> FailedAt(absl::Time since,
                                      const std::optional<TorchrunLogs::Attempt>& latest) const;
+  // When the job's steps last went on, and how long it may rightly be silent after a GPU failure.
+  // That is none, if the failure is beyond doubt.
+  absl::Time last_work() const { return last_work_; }
+  absl::Duration Patience() const {
+    return sure_of_failure_ ? absl::ZeroDuration() : 3 * longest_pause_;
+  }
   // Whether a worker's own file has shown anything.
   bool heard_workers_files() const { return !in_files_.empty(); }
   v1::JobReport Report(const ReportOptions& options) const;
 
  private:
+  void NoteWork(const v1::Observation& observation);
   bool RepeatsAFile(const v1::Observation& observation) const;
 
   std::string job_;
@@ -44,6 +51,9 @@ class RunResults : public Sink {
   v1::AgentCoverage coverage_;
   std::optional<v1::Alert> first_failure_;
   bool failure_news_ = false;
+  bool sure_of_failure_ = false;
+  absl::Time last_work_ = absl::InfinitePast();
+  absl::Duration longest_pause_;
 };
 
 }  // namespace firstfault

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
-#include "decoder/evidence/classify.h"
 #include "decoder/fold/sites.h"
+#include "decoder/formats/classify.h"
 #include "model/evidence.h"
 #include "model/sites.h"
 
@@ -44,15 +44,15 @@ Ledger::Site* AssertFolder::AddSite(const Origin& origin, Ledger::Part& part,
 }
 
 Ledger::Site* AssertFolder::Add(const Origin& origin, AssertRecord record) {
-  if (!record.warning) restarts_.BeforeFailure(origin, true, false);
+  if (!record.warning) sections_.BeforeGpuFailure(origin, true, false);
   Ledger::Stream& stream = ledger_.StreamOf(origin, true);
   if (origin.speaker) ledger_.NameRank(stream, *origin.speaker, !record.warning);
   Ledger::Part& part = ledger_.PartOf(stream, origin.speaker);
   if (!record.warning) {
     ledger_.NoteFailure(part, ledger_.WhenIs(origin));
     if (record.finding.has_probe() && origin.speaker) ledger_.OpenWith(*origin.speaker);
-    restarts_.NoteEnd(origin, true);
-    sequel_.Watch(false);
+    sections_.NoteEnd(origin, true);
+    sections_.NoteDeath();
   }
 
   Ledger::Site* site = nullptr;
@@ -90,9 +90,9 @@ Ledger::Site* AssertFolder::Add(const Origin& origin, AssertRecord record) {
 
 bool AssertFolder::Repeat(Ledger::Site& site, const Repeats& repeats) {
   if (!site.warning) {
-    if (Restarts::LongAfter(site.part->stream->last_failure, repeats.first) || sequel_.started())
+    if (Sections::LongAfter(site.part->stream->last_failure, repeats.first) || sections_.started())
       return false;
-    sequel_.Watch(false);
+    sections_.NoteDeath();
     ledger_.NoteFailure(*site.part, repeats.last);
   }
   Count(site, repeats.lines, repeats.threads);
@@ -105,6 +105,7 @@ void AssertFolder::Count(Ledger::Site& site, std::size_t lines,
   v1::Finding& finding = *site.finding;
   finding.set_lines(SaturatingSum(finding.lines(), lines));
   if (new_threads > 0) finding.set_threads(finding.threads() + new_threads);
+  if (!site.warning) *site.part->observation.mutable_before_asserts() = ledger_.tally();
   ledger_.Touch(*site.part, Change::kGrowth);
 }
 
@@ -119,7 +120,7 @@ void AssertFolder::AddLaunch(const Origin& origin, const v1::Finding& site) {
 }
 
 void AssertFolder::AddTorn(const Origin& origin, std::string_view text, bool fatal) {
-  if (fatal) restarts_.BeforeFailure(origin, true, true);
+  if (fatal) sections_.BeforeGpuFailure(origin, true, true);
   Ledger::Stream& stream = ledger_.StreamOf(origin, true);
   Ledger::Part& part = ledger_.PartOf(stream, std::nullopt);
   v1::Observation& observation = part.observation;
@@ -129,10 +130,12 @@ void AssertFolder::AddTorn(const Origin& origin, std::string_view text, bool fat
   // With no prefix, it may be the rest of any failed writer's line.
   if (!fatal || stream.failed || (stream.prefix.empty() && ledger_.has_failure())) return;
 
-  v1::Evidence& torn = *observation.add_evidence() = FromRow(kTornRow, text).evidence;
+  v1::Evidence& torn = *observation.add_evidence() =
+      FromRule(ledger_.grammar(), kTornRow, text).evidence;
+  *torn.mutable_before() = ledger_.tally();
   *torn.mutable_seen() = std::move(seen);
   ledger_.NoteFailure(part, ledger_.WhenIs(origin));
-  restarts_.NoteEnd(origin.WithSpeaker({}), true);
+  sections_.NoteEnd(origin.WithSpeaker({}), true);
   ledger_.Touch(part, Change::kNews);
 }
 

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "decoder/fold/restarts.h"
+#include "decoder/fold/sections.h"
 #include "decoder/formats/dialects.h"
 
 namespace firstfault {
@@ -18,8 +18,7 @@ class AssertFolder {
     Ledger::When last;
   };
 
-  AssertFolder(Ledger& ledger, Restarts& restarts, Sequel& sequel)
-      : ledger_(ledger), restarts_(restarts), sequel_(sequel) {}
+  AssertFolder(Ledger& ledger, Sections& sections) : ledger_(ledger), sections_(sections) {}
 
   // Returns null if the site is past a limit. The site is valid while the ledger's epoch lasts.
   Ledger::Site* Add(const Origin& origin, AssertRecord record);
@@ -37,8 +36,7 @@ class AssertFolder {
   void Count(Ledger::Site& site, std::size_t lines, std::span<const Coordinates> threads);
 
   Ledger& ledger_;
-  Restarts& restarts_;
-  Sequel& sequel_;
+  Sections& sections_;
 };
 
 }  // namespace firstfault

@@ -1,6 +1,8 @@
 #include "decoder/fold/evidence_folder.h"
 
+#include "decoder/formats/kernel_line.h"
 #include "model/evidence.h"
+#include "model/work.h"
 
 namespace firstfault {
 namespace {
@@ -21,11 +23,19 @@ bool SameThing(const Evidence& a, const Evidence& b) {
   return a.row() == b.row() && a.signature() == b.signature() && a.gpu() == b.gpu();
 }
 
+// The job has done or printed a good deal since.
+bool IsLongPast(const Evidence& evidence, const v1::WorkTally& now) {
+  const v1::WorkTally since = Between(evidence.before(), now);
+  if (IsGpuFailure(evidence) || evidence.has_concern()) return false;
+  return since.steps() + since.other_work() >= kFewSteps ||
+         (evidence.severity() >= Evidence::LOGGED && since.lines() >= kManyLines);
+}
+
 // Makes room by dropping the earliest of what matters least. The first failure always stays.
-bool MakeRoom(const Evidence& evidence, Kept& kept) {
+bool MakeRoom(const Evidence& evidence, const v1::WorkTally& tally, Kept& kept) {
   if (kept.size() < limits::kEvidencePerProcess) return true;
   const auto worth = [&](const Evidence& it) {
-    if (IsSurvived(it)) return 0;
+    if (IsSurvived(it) || (&it != &evidence && IsLongPast(it, tally))) return 0;
     if (it.severity() == Evidence::LOGGED || it.role() == Evidence::DETAIL) return 1;
     const auto alike = std::ranges::find(kept, it.row(), &Evidence::row);
     return alike != kept.end() && &*alike != &it ? 2 : 3;
@@ -47,14 +57,17 @@ void EvidenceFolder::Add(Origin origin, Classified&& line, v1::OpenBlock::Chain 
     origin.speaker = line.rank;
   }
   if (line.world_size) ledger_.NoteWorldSize(*line.world_size);
-  if (line.row->role == Evidence::ROLE_UNSPECIFIED) return;
-  const bool ends_launch = line.is(EvidenceRow::kEndsLaunch);
-  const bool ends_step = line.is(EvidenceRow::kEndsStep);
-  if (chain != v1::OpenBlock::CHAIN_UNSPECIFIED) Link(origin, chain, line.evidence);
-  if (line.row->role != Evidence::DETAIL) restarts_.Before(origin, line);
+  if (line.rule->harmless()) return;
+  const bool ends_launch = line.is(Rule::kEndsLaunch);
+  const bool ends_step = line.is(Rule::kEndsStep);
+  if (chain != v1::OpenBlock::CHAIN_UNSPECIFIED) {
+    Link(origin, chain, line.evidence);
+    line.script = 0;
+  }
+  if (line.rule->facts.role() != Evidence::DETAIL) sections_.Before(origin, line);
   Keep(origin, std::move(line));
-  if (ends_launch) restarts_.EndLaunch(origin);
-  if (ends_step) restarts_.EndStep();
+  if (ends_launch) sections_.EndLaunch(origin);
+  if (ends_step) sections_.EndStep();
 }
 
 void EvidenceFolder::AddQuoted(const Origin& origin, Classified&& line) {
@@ -91,6 +104,7 @@ void EvidenceFolder::Link(const Origin& origin, v1::OpenBlock::Chain chain, Evid
   if (outer.severity() < inner->severity()) {
     inner->set_severity(outer.severity());
     inner->clear_sequel();
+    *inner->mutable_before() = ledger_.tally();
   }
   if (!inner->has_frame() && outer.has_frame() && ledger_.keeps_context())
     *inner->mutable_frame() = outer.frame();
@@ -99,62 +113,91 @@ void EvidenceFolder::Link(const Origin& origin, v1::OpenBlock::Chain chain, Evid
   ledger_.Touch(*part, Change::kNews);
 }
 
-bool EvidenceFolder::Absorb(const Classified& line, Ledger::Part& part, Evidence& kept) {
+bool EvidenceFolder::Absorb(const Origin& origin, const Classified& line, Ledger::Part& part,
+                            Evidence& kept) {
   const Evidence& evidence = line.evidence;
-  if (line.is(EvidenceRow::kLatest)) return false;
-  if (evidence.kernel_time() - kept.kernel_time() > kOneEventSeconds) return false;
-  // What was survived once and is only logged again will be survived again.
-  if (IsSurvived(kept)) return evidence.severity() >= std::max(kept.severity(), Evidence::LOGGED);
-
   const bool graver = evidence.severity() < kept.severity();
-  const bool adds_frame = evidence.has_frame() && !kept.has_frame();
-  const bool adds_host = evidence.has_host() && !kept.has_host();
+  // An error that was survived must not hide its fatal repeat, which has its own line and context.
+  if (line.is(Rule::kLatest) || evidence.kernel_time() - kept.kernel_time() > kOneEventSeconds ||
+      IsLongPast(kept, ledger_.tally()) || kept.has_sequel() || (IsSurvived(kept) && graver)) {
+    return false;
+  }
   if (graver) kept.set_severity(evidence.severity());
-  if (adds_frame) *kept.mutable_frame() = evidence.frame();
-  if (adds_host) kept.set_host(evidence.host());
-  if (graver || adds_frame || adds_host)
-    ledger_.Touch(part, graver ? Change::kNews : Change::kGrowth);
-  if (evidence.severity() < Evidence::LOGGED && MayBeSurvived(kept))
-    sequel_.After(part, kept.severity());
+  if (evidence.has_frame() && !kept.has_frame()) *kept.mutable_frame() = evidence.frame();
+  if (evidence.has_host() && !kept.has_host()) kept.set_host(evidence.host());
+  kept.set_repeats(SaturatingSum(kept.repeats(), 1));
+  ledger_.Locate(origin, *kept.mutable_last_seen());
+  *kept.mutable_before() = ledger_.tally();
+  ledger_.TakeFingerprint(part.stream->prefix, "repeat");
+  ledger_.Touch(part, graver ? Change::kNews : Change::kGrowth);
   return true;
+}
+
+void EvidenceFolder::NoteGravity(const Classified& line, Ledger::Part& part) {
+  const Evidence& evidence = line.evidence;
+  if (evidence.severity() >= Evidence::LOGGED || evidence.role() == Evidence::DETAIL) return;
+  // A stall may end, and then the job goes on as it was.
+  if (evidence.row() == kStallRow) return;
+  if (evidence.role() == Evidence::STOP) return sections_.NoteStop();
+  sections_.NoteDeath(line.script);
+  if (line.script == 0) return;
+  const std::uint32_t steps = ledger_.tally().steps();
+  if (std::exchange(part.steps_at_exception, steps).value_or(steps) < steps)
+    part.observation.set_exceptions_outlived(
+        SaturatingSum(part.observation.exceptions_outlived(), 1));
+}
+
+// Adds where and when the line came, and what led up to it.
+void EvidenceFolder::Place(const Origin& origin, Classified& line) const {
+  Evidence& evidence = line.evidence;
+  const std::string_view what =
+      IsWorkerExit(evidence) ? "exit" : std::string_view(ErrorKind_Name(evidence.error()));
+  v1::Sighting& seen = *evidence.mutable_seen() = ledger_.Sight(origin, what);
+  const auto date = line.is(Rule::kKernel) ? KernelDateOf(evidence.text()) : std::nullopt;
+  if (date && !seen.has_printed_at()) {
+    *seen.mutable_printed_at() = ToTimestamp(*date);
+    seen.set_zone_unknown(true);
+  }
+  *evidence.mutable_before() = ledger_.tally();
+  if (evidence.role() != Evidence::FAILURE || evidence.impersonal() || IsSurvived(evidence)) return;
+  ledger_.AddContext(origin, "", evidence);
+  if (const auto step = LatestStep(ledger_.work())) evidence.set_step(*step);
 }
 
 void EvidenceFolder::Keep(const Origin& origin, Classified&& line) {
   Evidence& evidence = line.evidence;
-  const bool own = !IsWorkerExit(evidence);
   Ledger::Stream& stream = ledger_.StreamOf(origin, false);
-  if (own && origin.speaker) ledger_.NameRank(stream, *origin.speaker, IsGpuFailure(evidence));
-  if (TellsOfEnd(evidence)) restarts_.NoteEnd(origin, IsGpuFailure(evidence));
+  if (!IsWorkerExit(evidence) && origin.speaker)
+    ledger_.NameRank(stream, *origin.speaker, IsGpuFailure(evidence));
+  if (TellsOfEnd(evidence)) sections_.NoteEnd(origin, IsGpuFailure(evidence));
   Ledger::Part& part = ledger_.PartOf(stream, origin.speaker);
   if (IsGpuFailure(evidence)) ledger_.NoteFailure(part, ledger_.WhenIs(origin));
-  part.launches_ended = restarts_.launches_ended();
+  part.launches_ended = sections_.launches_ended();
+  NoteGravity(line, part);
   // Victims are the many, and what they did last explains nothing.
-  const bool failure = evidence.role() == Evidence::FAILURE;
   if (evidence.role() == Evidence::VICTIM || !ledger_.keeps_context()) evidence.clear_frame();
 
   Kept& kept = *part.observation.mutable_evidence();
   const bool chained = std::exchange(part.chained, false);
   const auto same = std::ranges::find_if(kept, [&](auto& it) { return SameThing(it, evidence); });
+  Change change = Change::kNews;
   if (same != kept.end()) {
     if (!chained) part.latest = static_cast<int>(same - kept.begin());
-    if (Absorb(line, part, *same)) return;
+    if (Absorb(origin, line, part, *same)) return;
+    const bool outlived = IsLongPast(*same, ledger_.tally());
+    evidence.set_repeats(SaturatingSum(same->repeats(), 1));
+    evidence.set_times_outlived(SaturatingSum(same->times_outlived(), outlived ? 1 : 0));
+    if (outlived && evidence.severity() >= same->severity()) change = Change::kGrowth;
+    *evidence.mutable_before_first() = same->before_first();
     kept.erase(same);
+  } else {
+    *evidence.mutable_before_first() = ledger_.tally();
   }
   const int size = kept.size();
-  if (!MakeRoom(evidence, kept)) return part.latest.reset();
+  if (!MakeRoom(evidence, ledger_.tally(), kept)) return part.latest.reset();
   if (!chained || kept.size() < size) part.latest = kept.size();
-
-  const std::string_view what = own ? std::string_view(ErrorKind_Name(evidence.error())) : "exit";
-  *evidence.mutable_seen() = ledger_.Sight(origin, what);
-  if (failure && !evidence.impersonal() && !IsSurvived(evidence))
-    ledger_.AddContext(origin, "", evidence);
-  for (int i = evidence.context_size(); i-- > 0 && !evidence.has_step();) {
-    if (const auto step = StepOf(evidence.context(i))) evidence.set_step(*step);
-  }
-  if (MayBeSurvived(evidence)) sequel_.After(part, evidence.severity());
-  // Only a job that is running can be stopped.
-  if (evidence.role() == Evidence::STOP) sequel_.NoteWorkBefore();
-  ledger_.Touch(part, Change::kNews);
+  Place(origin, line);
+  ledger_.Touch(part, change);
   kept.Add(std::move(evidence));
 }
 

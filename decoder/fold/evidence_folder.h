@@ -1,7 +1,7 @@
 #pragma once
 
-#include "decoder/evidence/classified.h"
-#include "decoder/fold/restarts.h"
+#include "decoder/fold/sections.h"
+#include "decoder/formats/classified.h"
 #include "decoder/formats/traceback.h"
 
 namespace firstfault {
@@ -9,8 +9,7 @@ namespace firstfault {
 // Keeps each process's evidence: each thing once, and never more than a bounded amount.
 class EvidenceFolder {
  public:
-  EvidenceFolder(Ledger& ledger, Restarts& restarts, Sequel& sequel)
-      : ledger_(ledger), restarts_(restarts), sequel_(sequel) {}
+  EvidenceFolder(Ledger& ledger, Sections& sections) : ledger_(ledger), sections_(sections) {}
 
   // `chain` says how an exception follows from the process's last one.
   void Add(Origin origin, Classified&& line,
@@ -24,11 +23,12 @@ class EvidenceFolder {
   void Link(const Origin& origin, v1::OpenBlock::Chain chain, v1::Evidence& outer);
   void Keep(const Origin& origin, Classified&& line);
   // Returns whether `kept` stands for the line too.
-  bool Absorb(const Classified& line, Ledger::Part& part, v1::Evidence& kept);
+  bool Absorb(const Origin& origin, const Classified& line, Ledger::Part& part, v1::Evidence& kept);
+  void NoteGravity(const Classified& line, Ledger::Part& part);
+  void Place(const Origin& origin, Classified& line) const;
 
   Ledger& ledger_;
-  Restarts& restarts_;
-  Sequel& sequel_;
+  Sections& sections_;
 };
 
 }  // namespace firstfault

@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "decoder/limits.h"
+#include "model/limits.h"
 #include "model/values.h"
 
 namespace firstfault {
@@ -14,6 +14,7 @@ namespace {
 
 constexpr char kOverflowStream[] = "writers past the limit";
 constexpr std::size_t kFingerprintBytes = 4096;
+constexpr std::size_t kFirstLineBytes = 64;
 // What a site costs besides its text.
 constexpr std::size_t kSiteOverhead = 600;
 
@@ -38,8 +39,14 @@ void Ledger::TakeFingerprint(std::string_view prefix, std::string_view what) {
 
 v1::Sighting Ledger::Sight(const Origin& origin, std::string_view what) {
   if (!fingerprint_) TakeFingerprint(origin.StreamKey(), what);
-  const Arrival& arrival = cursor_.arrival;
   v1::Sighting seen;
+  Locate(origin, seen);
+  return seen;
+}
+
+void Ledger::Locate(const Origin& origin, v1::Sighting& seen) const {
+  const Arrival& arrival = cursor_.arrival;
+  seen.Clear();
   seen.set_path(cursor_.path);
   seen.set_line(SaturatingSum(cursor_.line, 0));
   const std::optional<Origin::Printed> printed = origin.printed();
@@ -55,7 +62,18 @@ v1::Sighting Ledger::Sight(const Origin& origin, std::string_view what) {
   };
   if (old(arrival.written_by) || (printed && !printed->zone_unknown && old(printed->time)))
     seen.set_stale(true);
-  return seen;
+}
+
+void Ledger::NoteFirstLine(std::string_view line) {
+  line = line.substr(0, kFirstLineBytes);
+  if (!work_fingerprint_) work_fingerprint_ = XXH3_64bits(line.data(), line.size());
+}
+
+v1::Work& Ledger::ChangeWork() {
+  work_progress_ = earlier_bytes_ + cursor_.end;
+  work_changed_ = records_work_;
+  if (records_work_) change_ = std::max(change_, Change::kWork);
+  return work_;
 }
 
 // vLLM labels only what Python prints, but a Ray actor of the same name labels everything.
@@ -119,11 +137,14 @@ void Ledger::NameRank(Stream& stream, std::uint32_t rank, bool failed) {
   }
 }
 
-void Ledger::Restart(std::uint32_t restarts) {
+void Ledger::Restart(std::uint32_t restarts, v1::Work next) {
   if (sealed_.empty()) sealed_.reserve(changed_.size());
   for (Part* part : std::exchange(changed_, {}))
     Stamp(*part->stream, sealed_.emplace_back(std::move(part->observation)));
+  TakeWork(sealed_);
   change_ = sealed_.empty() ? Change::kNone : Change::kNews;
+  work_ = std::move(next);
+  if (work_.opening() != v1::Work::OPENING_UNSPECIFIED) ChangeWork();
   streams_.clear();
   last_stream_ = nullptr;
   last_failure_ = {};

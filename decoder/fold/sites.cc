@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "decoder/formats/site_text.h"
-#include "decoder/limits.h"
+#include "model/limits.h"
 
 namespace firstfault {
 namespace {

@@ -1,16 +1,13 @@
 #include "decoder/formats/dialects.h"
 
-#include <re2/filtered_re2.h>
-
 #include <algorithm>
 #include <array>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/text.h"
 #include "decoder/formats/site_text.h"
-#include "decoder/limits.h"
+#include "model/limits.h"
 
 namespace firstfault {
 namespace {
@@ -31,8 +28,8 @@ enum Trait : unsigned {
 // The groups are file, line, function, condition, message, block and thread.
 struct DialectRow {
   const char* name;
-  // A line is parsed only if it has one of these.
-  std::array<const char*, 2> literals;
+  // Any piece of such a line that could be told from other text has one of these.
+  std::array<const char*, 2> signs;
   const char* pattern;
   unsigned traits;
 };
@@ -150,34 +147,6 @@ bool ReadSite(const Pattern::Match& match, unsigned traits, std::string_view hea
   return true;
 }
 
-// The text that any match must hold, as RE2 works it out.
-std::vector<Literal> RequiredLiterals(const Pattern& pattern) {
-  re2::FilteredRE2 filter(/*min_atom_len=*/4);
-  int id = 0;
-  filter.Add(pattern.regex().pattern(), pattern.regex().options(), &id);
-  std::vector<std::string> atoms;
-  filter.Compile(&atoms);
-  std::vector<int> unfiltered;
-  filter.AllPotentials({}, &unfiltered);
-  const auto ascii = [](const std::string& atom) {
-    return std::ranges::all_of(atom, absl::ascii_isascii);
-  };
-  if (!unfiltered.empty() || !std::ranges::all_of(atoms, ascii)) return {Literal()};
-
-  // Where the longest is enough by itself, the shorter ones would only slow the search.
-  std::vector<int> others(atoms.size());
-  for (std::size_t i = 0; i < atoms.size(); ++i) others[i] = static_cast<int>(i);
-  const auto longest = std::ranges::max_element(atoms, {}, &std::string::size);
-  others.erase(others.begin() + (longest - atoms.begin()));
-  filter.AllPotentials(others, &unfiltered);
-  if (unfiltered.empty()) atoms = {*longest};
-
-  std::vector<Literal> literals;
-  literals.reserve(atoms.size());
-  for (const std::string& atom : atoms) literals.push_back({.text = atom, .ignore_case = true});
-  return literals;
-}
-
 std::string ProblemWith(const Pattern& pattern) {
   constexpr std::array kGroups = {"file",    "line",  "function", "condition",
                                   "message", "block", "thread",   "warning"};
@@ -204,35 +173,33 @@ absl::StatusOr<Dialects> Dialects::Create(const std::vector<std::string>& custom
       return absl::InvalidArgumentError(
           absl::StrCat("the dialect ", text, " cannot be used: ", problem));
     }
-    dialects.dialects_.push_back({"custom", RequiredLiterals(pattern), std::move(pattern), 0});
+    dialects.dialects_.push_back({"custom", {}, std::move(pattern), 0});
   }
   for (const DialectRow& row : kDialects) {
-    std::vector<Literal> literals;
-    for (const char* literal : row.literals) {
-      if (literal != nullptr) literals.push_back({literal});
+    std::vector<std::string_view> signs;
+    for (const char* sign : row.signs) {
+      if (sign != nullptr) signs.emplace_back(sign);
     }
-    dialects.dialects_.push_back({row.name, std::move(literals), Pattern(row.pattern), row.traits});
+    dialects.dialects_.push_back({row.name, std::move(signs), Pattern(row.pattern), row.traits});
   }
-  dialects.filter_ = std::make_shared<Prefilter>(dialects.literals());
-  dialects.blind_to_digits_ =
-      std::ranges::none_of(dialects.filter_->literals(),
-                           [](const Literal& it) { return std::ranges::any_of(it.text, IsDigit); });
   return dialects;
 }
 
-std::vector<Literal> Dialects::literals() const {
-  std::vector<Literal> all;
+std::vector<std::string> Dialects::signs() const {
+  // With a no-break space, from a web page.
+  std::vector<std::string> all = {R"(Assertion\xC2\xA0`)", R"(device-side\xC2\xA0assert)"};
   for (const Dialect& dialect : dialects_) {
-    all.insert(all.end(), dialect.literals.begin(), dialect.literals.end());
+    if (dialect.signs.empty()) all.push_back(dialect.pattern.source());
+    for (const std::string_view sign : dialect.signs) all.push_back(RE2::QuoteMeta(sign));
   }
   return all;
 }
 
 std::optional<Dialects::Candidate> Dialects::FindFirst(std::string_view text) const {
   for (const Dialect& dialect : dialects_) {
-    const bool possible = std::ranges::any_of(dialect.literals, [&](const Literal& literal) {
-      return literal.ignore_case || Contains(text, literal.text);
-    });
+    const bool possible =
+        dialect.signs.empty() ||
+        std::ranges::any_of(dialect.signs, [&](auto sign) { return Contains(text, sign); });
     const auto match = possible ? dialect.pattern.Find(text) : std::nullopt;
     if (match && !match->whole().empty()) return Candidate{&dialect, *match};
   }
@@ -242,7 +209,6 @@ std::optional<Dialects::Candidate> Dialects::FindFirst(std::string_view text) co
 ParsedAsserts Dialects::Parse(std::string_view text) const {
   ParsedAsserts parsed;
   parsed.rest = text;
-  if (!MayBeIn(text)) return parsed;
   // Records that lost their newlines share a line. Trying one dialect after another on all that is
   // left of it would take quadratic time, so the rest of such a line keeps to its first dialect.
   std::optional<Candidate> next = FindFirst(text);

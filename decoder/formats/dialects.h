@@ -1,16 +1,14 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "decoder/fast/prefilter.h"
-#include "decoder/fold/thread_set.h"
-#include "decoder/formats/pattern.h"
+#include "decoder/formats/thread_set.h"
 #include "firstfault/v1/model.pb.h"
+#include "rules/pattern.h"
 
 namespace firstfault {
 
@@ -40,17 +38,16 @@ class Dialects {
   // Each of `custom` is an RE2 pattern with named groups: see docs/log-formats.md.
   static absl::StatusOr<Dialects> Create(const std::vector<std::string>& custom);
 
-  std::vector<Literal> literals() const;
-  // A torn line has one of the literals too, and so has each of the device library's.
-  bool MayBeIn(std::string_view text) const { return filter_->Find(text, 0).literal != nullptr; }
-  // Whether that is the same for all texts of one shape.
-  bool blind_to_digits() const { return blind_to_digits_; }
+  // Patterns, of which a line with any part of an assert matches one. So does each of the device
+  // library's.
+  std::vector<std::string> signs() const;
   ParsedAsserts Parse(std::string_view text) const;
 
  private:
   struct Dialect {
     std::string name;
-    std::vector<Literal> literals;
+    // Empty for a custom one.
+    std::vector<std::string_view> signs;
     Pattern pattern;
     unsigned traits;
   };
@@ -62,8 +59,6 @@ class Dialects {
   std::optional<Candidate> FindFirst(std::string_view text) const;
 
   std::vector<Dialect> dialects_;
-  std::shared_ptr<const Prefilter> filter_;
-  bool blind_to_digits_ = true;
 };
 
 }  // namespace firstfault

@@ -4,8 +4,8 @@
 #include <tuple>
 
 #include "base/text.h"
-#include "decoder/formats/clean_line.h"
-#include "decoder/formats/pattern.h"
+#include "decoder/lines/clean_line.h"
+#include "rules/pattern.h"
 
 namespace firstfault {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "decoder/formats/pattern.h"
-#include "decoder/limits.h"
+#include "model/limits.h"
+#include "rules/pattern.h"
 
 namespace firstfault {
 namespace {
@@ -59,19 +59,19 @@ bool IsExceptionLine(std::string_view text) {
 }
 
 void FrameText::CopyTo(v1::Frame& frame) const {
-  ToField(file, limits::kErrorBytes, *frame.mutable_file());
+  frame.set_file(ToField(file, limits::kErrorBytes));
   frame.set_line(line);
-  ToField(function, limits::kPrefixBytes, *frame.mutable_function());
+  frame.set_function(ToField(function, limits::kPrefixBytes));
 }
 
-std::optional<FrameText> ParseFrame(const Shaped& text) {
+std::optional<FrameText> ParseFrame(std::string_view text) {
   static const Pattern kFrame(
       R"re(^ *File "(?P<file>[^"]+)", line (?P<line>\d+),? in (?P<function>\S+)|)re"
-      R"re(^(?:File |\xe2\x94\x82 )(?P<file>\S+):(?P<line>\d+),? in (?P<function>[^\s(]+))re");
-  const auto match = kFrame.FindAgain(text);
+      R"re(^(?:File |\xe2\x94\x82 )(?P<file>\S.*?):(?P<line>\d+),? in (?P<function>[^\s(]+))re");
+  const auto match = kFrame.AtStart(text);
   if (!match) return std::nullopt;
-  return FrameText{text.Part(match->Text("file")->substr(0, limits::kErrorBytes)),
-                   match->Number("line").value_or(0), *match->Text("function")};
+  return FrameText{*match->Text("file"), match->Number("line").value_or(0),
+                   *match->Text("function")};
 }
 
 bool MayBeOwnFrame(std::string_view text) {
@@ -83,14 +83,14 @@ bool MayBeOwnFrame(std::string_view text) {
 bool IsLibrary(const FrameText& frame) {
   static const Pattern kLibrary(
       R"((?:site|dist)-packages|[/\\][Ll]ib(?:64)?[/\\]python\d|^<|\.pyx$|torchinductor_|/firstfault/values/|/bin/[\w-]+$)");
-  return kLibrary.InAgain(frame.file);
+  return kLibrary.In(frame.file);
 }
 
 std::optional<Evidence::Severity> SeverityFrom(const FrameText& outermost) {
   static const Pattern kAtExit(
       R"(^(?:__del__|_run_finalizers|_exitfunc|_remove_temp_dir|_exit_function|_bootstrap_inner))");
   const std::string_view function = outermost.function;
-  if (kAtExit.InAgain(function)) return Evidence::IGNORED;
+  if (kAtExit.In(function)) return Evidence::IGNORED;
   // A library's own module may catch a failed import.
   const bool script = function == "<module>" && !Contains(outermost.file, "-packages");
   if (script || function == "_run_module_as_main" || function == "_bootstrap")

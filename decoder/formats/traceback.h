@@ -4,13 +4,17 @@
 #include <span>
 #include <string_view>
 
-#include "decoder/formats/shaped.h"
 #include "firstfault/v1/state.pb.h"
 
 // The lines of a traceback, as Python, IPython and rich print them.
 namespace firstfault {
 
 inline constexpr char kTracebackStart[] = "Traceback (most recent call last)";
+// What opens the other records of several lines: PyTorch's report of asserts, and torchrun's
+// summary.
+inline constexpr char kAssertionReportStart[] = "GPU assertion failure message = ";
+inline constexpr char kSummaryStart[] = "ChildFailedError:";
+inline constexpr char kRootCause[] = "Root Cause (first observed failure):";
 
 // A line before a traceback that says what it is.
 struct Herald {
@@ -29,13 +33,13 @@ bool IsExceptionLine(std::string_view text);
 
 // It points into the line. Most frames give way to a later one, and are never copied.
 struct FrameText {
-  Shaped file;
+  std::string_view file;
   std::uint32_t line;
   std::string_view function;
 
   void CopyTo(v1::Frame& frame) const;
 };
-std::optional<FrameText> ParseFrame(const Shaped& text);
+std::optional<FrameText> ParseFrame(std::string_view text);
 // A quick test, which turns away source lines and most frames of libraries.
 bool MayBeOwnFrame(std::string_view text);
 bool IsLibrary(const FrameText& frame);

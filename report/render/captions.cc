@@ -8,8 +8,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "report/analyze/order.h"
-#include "report/render/wording.h"
+#include "report/words/order.h"
+#include "report/words/wording.h"
 
 namespace firstfault {
 namespace {

@@ -9,7 +9,7 @@
 #include "base/printable.h"
 #include "base/text.h"
 #include "model/cause.h"
-#include "report/render/wording.h"
+#include "report/words/wording.h"
 
 namespace firstfault {
 namespace {
@@ -198,6 +198,25 @@ void AddOthers(const v1::JobReport& report, const Groups* lead, Page& page) {
   AddOneLiners("survived  ", survived, 0, 1, page);
 }
 
+void AddWork(const v1::JobReport& report, Page& page) {
+  if (report.has_progress()) page.Row("progress  ", report.progress().summary());
+  for (const v1::Concern& concern : report.concerns()) {
+    if (report.has_cause() || !Contains(report.verdict(), concern.summary()))
+      page.Row("concern   ", concern.summary());
+    for (const v1::Cause::Line& line : concern.evidence()) {
+      page.Quote(report.has_cause() ? "          " : "evidence  ",
+                 fmt::format("{}, line {}", line.path(), line.line()), std::string::npos);
+      if (!line.text().empty()) page.Quote("          ", line.text(), kWidth - 10);
+    }
+  }
+  if (report.attempts().empty()) return;
+  const v1::Attempt& latest = *report.attempts().rbegin();
+  if (latest.attempt() <= report.attempt() || !latest.has_progress()) return;
+  page.Row("since     ",
+           fmt::format("attempt {}: {}{}", latest.attempt(), latest.progress().summary(),
+                       latest.concerns().empty() ? "" : "; " + latest.concerns(0).summary()));
+}
+
 void AddCoverage(const v1::Coverage& coverage, Page& page) {
   page.Row("coverage  ", coverage.summary());
   for (int i = 0; i < std::min(coverage.gaps_size(), kGapsShown); ++i) {
@@ -239,6 +258,7 @@ std::string RenderText(const v1::JobReport& report) {
     page.Row("victims   ", group.who() + " " + group.title());
   }
   if (report.has_silent()) page.Row("silent    ", report.silent());
+  AddWork(report, page);
   AddOthers(report, lead, page);
   if (lead != &report.warning_groups())
     AddOneLiners("warning   ", report.warning_groups(), 0, 2, page);
@@ -253,6 +273,7 @@ std::string RenderText(const v1::Alert& alert) {
   const std::string job =
       fmt::format("job {}{}", alert.job_id(),
                   alert.attempt() > 0 ? fmt::format(", attempt {}", alert.attempt()) : "");
+  if (alert.has_concern()) return Printable(job + ": " + alert.concern().summary());
   if (alert.has_cause()) return Printable(job + ": " + alert.cause().summary());
   const bool found = alert.has_finding();
   Identity identity = found ? IdentityOf(alert.finding()) : IdentityOf(alert.error());

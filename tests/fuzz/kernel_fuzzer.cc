@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "agent/kernel/kernel_log.h"
-#include "decoder/evidence/kernel_line.h"
+#include "decoder/formats/kernel_line.h"
 #include "tests/fuzz/fuzzing.h"
 
 namespace {

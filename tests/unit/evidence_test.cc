@@ -6,10 +6,10 @@
 #include <random>
 #include <set>
 
-#include "decoder/evidence/classify.h"
-#include "decoder/limits.h"
+#include "decoder/formats/classify.h"
 #include "model/evidence.h"
-#include "report/analyze/meanings.h"
+#include "model/limits.h"
+#include "report/words/meanings.h"
 #include "tests/support/decoding.h"
 
 namespace firstfault::testing {

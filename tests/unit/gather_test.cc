@@ -1,12 +1,12 @@
 // How observations become attempts, and an attempt's observations its processes.
 
-#include "report/analyze/gather.h"
+#include "report/attempts/gather.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include "model/values.h"
-#include "report/analyze/attempts.h"
+#include "report/attempts/attempts.h"
 
 namespace firstfault::testing {
 namespace {

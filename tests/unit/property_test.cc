@@ -11,7 +11,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "base/text.h"
 #include "decoder/fast/instruction_set.h"
-#include "decoder/limits.h"
+#include "model/limits.h"
 #include "model/merge.h"
 #include "report/build.h"
 #include "tests/support/decoding.h"

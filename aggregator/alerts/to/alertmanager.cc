@@ -14,7 +14,7 @@
 #include "model/values.h"
 #include "report/alerts.h"
 #include "report/render/text.h"
-#include "report/render/wording.h"
+#include "report/words/wording.h"
 
 namespace firstfault {
 namespace {

@@ -9,7 +9,7 @@
 #include "aggregator/store/job_filter.h"
 #include "base/printable.h"
 #include "report/alerts.h"
-#include "report/render/wording.h"
+#include "report/words/wording.h"
 
 namespace firstfault {
 namespace {

@@ -1,0 +1,183 @@
+#include <xxhash.h>
+#include "base/text.h"
+#include "decoder/formats/classify.h"
+#include "decoder/formats/traceback.h"
+#include "decoder/lines/clean_line.h"
+#include "decoder/records/block_readers.h"
+#include "model/evidence.h"
+#include "model/work.h"
+
+namespace firstfault {
+namespace {
+
+using v1::Evidence;
+
+constexpr BlockKind kTraceback = BlockKind::kTraceback;
+// Enough to see an error survived, or the program start again.
+constexpr std::uint32_t kLinesToWatch = kManyLines + 2 * kFewSteps;
+
+// `lead` is what stands before the heading on its line.
+void BeginTraceback(const Origin& origin, std::string_view lead, bool plain_heading,
+                    Reading& reading) {
+  // A logger names the rank once, on the first line of its message.
+  const bool rank_once = origin.speaker && origin.labelled_by_logger();
+  const Origin key = rank_once ? origin.WithSpeaker({}) : origin;
+  v1::OpenBlock* block = reading.blocks.Find(kTraceback, key);
+  if (block == nullptr) block = &reading.blocks.Open(kTraceback, key);
+  reading.blocks.Extend(*block);
+  block->set_pieces(0);
+  block->clear_script();
+  block->set_seamless(true);
+  block->set_text(std::string(lead.substr(0, limits::kPrefixBytes)));
+  if (rank_once) block->set_rank(*origin.speaker);
+
+  // Only PyTorch's hook for uncaught exceptions puts its rank before the heading, and only handlers
+  // of those draw it in another style.
+  const bool hooked = origin.speaker && lead.empty() && !origin.labelled_by_logger() &&
+                      origin.label(Layer::kEngine).empty();
+  if (hooked || !plain_heading) block->set_severity(Evidence::UNCAUGHT);
+  if (!lead.empty() && IsWarning(lead)) block->set_severity(Evidence::IGNORED);
+}
+
+// Returns whether the line announces a traceback, or begins one.
+bool ReadOpening(const Origin& origin, std::string_view text, Reading& reading) {
+  const std::size_t heading = text.find(kTracebackStart);
+  const Herald* herald = FindHerald(text);
+  if (heading != kNowhere) {
+    const std::string_view after = text.substr(heading + std::string_view(kTracebackStart).size());
+    // Quoted in a string, it has no lines of its own.
+    if (Contains(after.substr(0, 4), "\\n")) return false;
+    BeginTraceback(origin, text.substr(0, heading), after.starts_with(':'), reading);
+  }
+  if (herald == nullptr) return heading != kNowhere;
+  const Origin key = origin.labelled_by_logger() ? origin.WithSpeaker({}) : origin;
+  v1::OpenBlock* block = reading.blocks.Find(kTraceback, key);
+  if (heading == kNowhere || block == nullptr) block = &reading.blocks.Open(kTraceback, key);
+  block->set_chain(herald->chain);
+  if (herald->severity) block->set_severity(*herald->severity);
+  return true;
+}
+
+void NoteFrame(std::string_view text, v1::OpenBlock& traceback) {
+  const bool outermost = traceback.pieces() == 0;
+  if (!outermost && !MayBeOwnFrame(text)) return;
+  const std::optional<FrameText> frame = ParseFrame(text);
+  if (!frame) return;
+  traceback.set_pieces(traceback.pieces() + 1);
+  const std::optional<Evidence::Severity> severity =
+      outermost ? SeverityFrom(*frame) : std::nullopt;
+  if (severity && !traceback.has_severity()) traceback.set_severity(*severity);
+  if (severity == Evidence::UNCAUGHT && frame->function == "<module>")
+    traceback.set_script(XXH3_64bits(frame->file.data(), frame->file.size()));
+  if (!IsLibrary(*frame)) frame->CopyTo(*traceback.mutable_frame());
+}
+
+// After a fatal signal, the innermost frame comes first.
+bool ReadFaultStack(const Piece& piece, Reading& reading) {
+  if (reading.blocks.Find(BlockKind::kFaultStack, piece.origin) == nullptr) return false;
+  const std::optional<FrameText> frame = ParseFrame(piece.text);
+  const bool found = frame && !IsLibrary(*frame);
+  if (found) reading.evidence.AddFrame(piece.origin, *frame);
+  if (found || Contains(piece.text, "Thread 0x") || Contains(piece.text, "Extension modules"))
+    reading.blocks.Close(BlockKind::kFaultStack, piece.origin);
+  return frame.has_value();
+}
+
+// NCCL gives the reason for its error on a line of its own.
+bool ReadLastError(const Origin& origin, std::string_view line, Reading& reading) {
+  if (reading.blocks.Find(BlockKind::kLastError, origin) == nullptr) return false;
+  const std::string_view text = Trim(line);
+  reading.blocks.Close(BlockKind::kLastError, origin);
+  if (text.empty() || text.starts_with("Exception raised from") || Classify(reading.grammar, text))
+    return false;
+  reading.evidence.Add(origin, FromRule(reading.grammar, kLastErrorRow, text));
+  return true;
+}
+
+void Add(const Origin& origin, Classified&& line, v1::OpenBlock::Chain chain, Reading& reading) {
+  if (line.is(Rule::kAssertsFollow)) {
+    reading.asserts.AddTorn(origin, line.evidence.text(), true);
+    reading.blocks.Open(BlockKind::kFragment, origin).set_torn_lines(1);
+    return;
+  }
+  if (line.evidence.row() == kLastErrorRow) {
+    reading.blocks.Open(BlockKind::kLastError, origin);
+    return;
+  }
+  if (line.is(Rule::kFramesFollow)) reading.blocks.Open(BlockKind::kFaultStack, origin);
+  if (line.is(Rule::kWraps)) {
+    v1::OpenBlock& wrapped = reading.blocks.Open(kTraceback, origin);
+    wrapped.set_severity(line.evidence.severity());
+    wrapped.set_seamless(true);
+  }
+  const bool watch = !line.rule->harmless() && line.evidence.severity() != Evidence::IGNORED;
+  reading.evidence.Add(origin, std::move(line), chain);
+  if (watch) reading.state.set_lines_to_watch(kLinesToWatch);
+}
+
+// A message usually follows a bar on its line. W&B's output.log prints a whole traceback over the
+// bar instead, which leaves the exception, the ends of longer lines, a gap and the bar's end.
+std::string_view WithoutProgressBar(std::string_view text) {
+  static const Pattern kOverprinted(R"(KeyboardInterrupt|(?:\w+\.)*[A-Z]\w*Error: [^-\d ])");
+  return kOverprinted.Starts(text) ? text.substr(0, text.find("    ")) : AfterProgressBar(text);
+}
+
+// Source lines are indented, but so is all of a traceback that someone pasted.
+bool IsPastedException(std::string_view text) {
+  text = Trim(text);
+  return Contains(text, "Error: ") && IsExceptionLine(text);
+}
+
+// An exception's line ends its traceback, which says where it arose and who caught it.
+void TakeTraceback(v1::OpenBlock& traceback, Classified& line) {
+  v1::Evidence& evidence = line.evidence;
+  if (traceback.has_frame()) evidence.set_allocated_frame(traceback.release_frame());
+  const bool fatal = evidence.severity() == Evidence::SEVERITY_UNSPECIFIED;
+  if (!fatal && (traceback.has_severity() || traceback.pieces() > 0))
+    evidence.set_severity(traceback.has_severity() ? traceback.severity() : Evidence::LOGGED);
+  // The job may live on without that thread, but not with a full GPU.
+  if (evidence.kind() == v1::Cause::GPU_OUT_OF_MEMORY)
+    evidence.set_severity(std::min(evidence.severity(), Evidence::LOGGED));
+  line.script = traceback.script();
+}
+
+}  // namespace
+
+bool ReadEvidence(const Piece& piece, const Marks& marks, Reading& reading) {
+  std::string_view raw = HasProgressBar(piece.text) ? WithoutProgressBar(piece.text) : piece.text;
+  if (ReadFaultStack(piece, reading) || ReadLastError(piece.origin, raw, reading) ||
+      (marks.has(Marks::kEvidence) && ReadOpening(piece.origin, raw, reading))) {
+    return true;
+  }
+  v1::OpenBlock* traceback = reading.blocks.Find(kTraceback, piece.origin);
+  if (traceback != nullptr) raw = WithoutLead(raw, traceback->text());
+  if (traceback != nullptr && IsTracebackBody(raw)) {
+    reading.blocks.Extend(*traceback);
+    NoteFrame(raw, *traceback);
+    if (!IsPastedException(raw)) return true;
+  }
+
+  const std::string_view text = Trim(raw);
+  const bool exception = traceback != nullptr && IsExceptionLine(text);
+  std::optional<Classified> line =
+      Classify(reading.grammar, marks, text, exception && traceback->seamless());
+  if (!line) return false;
+  Origin origin = piece.origin;
+  v1::OpenBlock::Chain chain = v1::OpenBlock::CHAIN_UNSPECIFIED;
+  if (exception) {
+    TakeTraceback(*traceback, *line);
+    if (traceback->has_rank()) origin.speaker = traceback->rank();
+    chain = traceback->chain();
+    reading.blocks.Close(kTraceback, piece.origin);
+  }
+  Add(origin, *std::move(line), chain, reading);
+  return true;
+}
+
+bool EndsInTraceback(const Reading& reading) {
+  return reading.blocks.AnyRecent(kTraceback, [](const v1::OpenBlock& traceback) {
+    return traceback.seamless() && traceback.severity() != Evidence::IGNORED;
+  });
+}
+
+}  // namespace firstfault

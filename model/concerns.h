@@ -1,0 +1,24 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+namespace firstfault {
+
+// The training loss or the gradient norm is not finite, and stays so.
+inline constexpr char kNanConcern[] = "NAN";
+// CUDA failed to start, and the job went on with the CPU.
+inline constexpr char kNoGpuConcern[] = "NO_GPU";
+// Steps have taken much longer than before, for a while.
+inline constexpr char kSlowedConcern[] = "SLOWED";
+
+// The gravest first.
+inline constexpr auto kConcernKinds =
+    std::to_array<std::string_view>({kNanConcern, kNoGpuConcern, kSlowedConcern});
+
+inline bool IsConcernKind(std::string_view name) {
+  return std::ranges::find(kConcernKinds, name) != kConcernKinds.end();
+}
+
+}  // namespace firstfault

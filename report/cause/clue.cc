@@ -1,0 +1,120 @@
+#include "report/cause/clue.h"
+
+#include <csignal>
+
+#include "absl/container/flat_hash_map.h"
+#include "model/evidence.h"
+#include "model/signals.h"
+#include "report/words/order.h"
+
+namespace firstfault {
+namespace {
+
+using v1::Evidence;
+
+const Evidence& AssertEvidence() {
+  static const Evidence evidence = [] {
+    Evidence made;
+    made.set_role(Evidence::FAILURE);
+    made.set_kind(v1::Cause::DEVICE_ASSERT);
+    made.set_error(v1::DEVICE_ASSERT);
+    return made;
+  }();
+  return evidence;
+}
+
+// An exit by a signal shows what that signal does, unless it is how launchers clear up.
+Evidence::Role RoleOf(const Evidence& evidence) {
+  if (evidence.only_explains()) return Evidence::DETAIL;
+  if (evidence.role() != Evidence::EXIT || evidence.exit_code() >= 0) return evidence.role();
+  const Signal* signal = FindSignal(-evidence.exit_code());
+  if (signal == nullptr) return Evidence::EXIT;
+  const bool clears_up = signal->number == SIGKILL || signal->role == Evidence::STOP;
+  return clears_up && !evidence.blamed() ? Evidence::DETAIL : signal->role;
+}
+
+// A kernel's log that was pasted in holds older jobs' faults too.
+void DropOldBursts(Clues& clues) {
+  absl::flat_hash_map<std::string_view, std::int64_t> latest;
+  const auto pasted = [](const Clue& clue) {
+    return clue.evidence->has_kernel_time() && !clue.seen->has_read_at();
+  };
+  for (const Clue& clue : clues) {
+    if (pasted(clue))
+      latest[clue.host()] = std::max(latest[clue.host()], clue.evidence->kernel_time());
+  }
+  std::erase_if(clues, [&](const Clue& clue) {
+    return pasted(clue) && latest[clue.host()] - clue.evidence->kernel_time() > kKernelBurstSeconds;
+  });
+}
+
+std::string_view FirstLabel(std::string_view host) {
+  const bool address = !host.empty() && host.find_first_not_of("0123456789.") == host.npos;
+  return address ? host : host.substr(0, host.find('.'));
+}
+
+}  // namespace
+
+std::string_view Clue::host() const {
+  // Any host may print what a scheduler or a launcher says, but a kernel speaks of its own.
+  const bool of_kernel = evidence->has_gpu() || (evidence->has_pid() && !evidence->has_exit_code());
+  const bool own = !evidence->impersonal() || of_kernel;
+  const std::string_view host = evidence->has_host() ? evidence->host()
+                                : own                ? process->identity.host
+                                                     : std::string_view();
+  return host == "localhost" ? "" : host;
+}
+
+bool Clue::ExplainedBy(v1::Cause::Kind deeper) const {
+  return std::ranges::count(evidence->explained_by(), deeper) > 0;
+}
+
+bool IsAssertLine(const Clue& clue) { return clue.evidence == &AssertEvidence(); }
+
+Clues CluesOf(std::span<const Process> processes) {
+  Clues clues;
+  for (const Process& process : processes) {
+    if (!process.asserts.empty())
+      clues.push_back({&process, &AssertEvidence(), &process.asserts[0].seen(), Evidence::FAILURE});
+    const auto add = [&](const Evidence& evidence) {
+      clues.push_back({&process, &evidence, &evidence.seen(), RoleOf(evidence)});
+    };
+    for (const Evidence* error : process.errors) {
+      if (IsTorn(*error) || error == process.promoted.get()) add(*error);
+    }
+    for (const v1::Observation* part : process.observations) {
+      for (const Evidence& evidence : part->evidence()) {
+        if (!IsTorn(evidence) && !IsWorkerExit(evidence)) add(evidence);
+      }
+    }
+    if (process.exit != nullptr) add(*process.exit);
+  }
+  DropOldBursts(clues);
+  SortEarliestFirst(clues, [](const Clue& clue) -> auto& { return *clue.seen; });
+  return clues;
+}
+
+bool KnownBefore(const Clue& a, const Clue& b) {
+  const auto log_of = [](const Clue& clue) {
+    return clue.process->observations.empty() ? nullptr : &clue.process->observations[0]->readers();
+  };
+  const auto* readers = log_of(a);
+  const auto* others = log_of(b);
+  // Two hosts can each have a log at the same path.
+  const bool other_hosts = readers != nullptr && others != nullptr && !readers->empty() &&
+                           !others->empty() && (*readers)[0] != (*others)[0];
+  if (a.seen->path() == b.seen->path() && !other_hosts) return a.seen->line() < b.seen->line();
+  const std::optional<absl::Time> first = PreciseTime(*a.seen);
+  const std::optional<absl::Time> second = PreciseTime(*b.seen);
+  return first && second && *second - *first >= kClearLead;
+}
+
+bool MayCoincide(const Clue& a, const Clue& b) {
+  if (!a.host().empty() && !b.host().empty() && FirstLabel(a.host()) != FirstLabel(b.host()))
+    return false;
+  const std::optional<absl::Time> first = PreciseTime(*a.seen);
+  const std::optional<absl::Time> second = PreciseTime(*b.seen);
+  return !first || !second || absl::AbsDuration(*second - *first) <= kSameIncident;
+}
+
+}  // namespace firstfault

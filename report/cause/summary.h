@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "report/cause/culprits.h"
+
+namespace firstfault {
+
+// "rank 2 on node02 raised KeyError: 'weight' (train.py:64)".
+std::string Summary(const Choice& choice, const Culprits& culprits, const Clues& clues,
+                    std::optional<std::uint32_t> world_size);
+
+// "KeyError at train.py:64".
+std::string SignatureOf(const Clue& clue);
+
+}  // namespace firstfault

@@ -1,0 +1,61 @@
+#include "report/cause/with_progress.h"
+
+#include <fmt/core.h>
+
+#include "model/concerns.h"
+#include "report/progress/concerns.h"
+#include "report/progress/progress.h"
+
+namespace firstfault {
+namespace {
+
+void LetConcernsAdvise(const std::optional<v1::Save>& good_save, AttemptVerdict& verdict) {
+  v1::Cause& cause = *verdict.cause;
+  const bool would_retry = cause.action() == v1::Cause::RETRY;
+  if (verdict.has_concern(kNanConcern) && (would_retry || cause.kind() == v1::Cause::SCHEDULER)) {
+    if (would_retry) cause.set_action(v1::Cause::FIX);
+    verdict.thin = false;
+    verdict.advice = fmt::format("{}, so find out why before resuming, and then {}",
+                                 verdict.concerns[0].summary(),
+                                 good_save ? "from no later than " + SaveInWords(*good_save)
+                                           : "only from a checkpoint that is older than that");
+  } else if (verdict.has_concern(kNoGpuConcern) &&
+             (would_retry || cause.kind() == v1::Cause::HOST_OUT_OF_MEMORY)) {
+    verdict.advice =
+        "the job had no GPU, so more time or memory is not the fix: check that host's "
+        "driver with nvidia-smi";
+  }
+}
+
+}  // namespace
+
+void AddProgress(const GatheredAttempts& attempts, Verdicts& verdicts) {
+  // From the attempts so far: the last that is whole, and the last that is known to hold no NaN.
+  std::optional<v1::Save> last_save;
+  std::optional<v1::Save> last_finite_save;
+  for (const auto& [number, attempt] : attempts) {
+    AttemptVerdict& verdict = verdicts.at(number);
+    const Training training = FindTraining(attempt.works);
+    verdict.progress = ProgressOf(attempt.works, training);
+    verdict.concerns = ConcernsOf(attempt, training);
+    for (v1::Concern& concern : verdict.concerns) concern.set_attempt(number);
+    if (auto save = LastGoodSave(attempt.works, true)) last_finite_save = std::move(save);
+    if (auto save = LastGoodSave(attempt.works, false)) last_save = std::move(save);
+    const bool went_nan = verdict.has_concern(kNanConcern);
+    if (went_nan) last_save = last_finite_save;
+    if (verdict.cause) LetConcernsAdvise(last_save, verdict);
+    if (!verdict.progress) continue;
+
+    v1::Progress& progress = *verdict.progress;
+    const bool died = verdict.cause && !verdict.recovered;
+    // A script's `echo` says "finished" whatever became of the training.
+    if (died && progress.step() + 1 < progress.total_steps()) progress.clear_finished();
+    if (died && !verdict.step && progress.has_step() && verdict.cause->kind() != v1::Cause::HANG)
+      verdict.step = progress.step();
+    if (last_save && (went_nan || (died && !progress.finished())))
+      AddLostWork(*last_save, training, progress);
+    progress.set_summary(ProgressInWords(progress));
+  }
+}
+
+}  // namespace firstfault
