@@ -84,7 +84,7 @@ void Sections::NoteFallBack() {
 }
 
 void Sections::NoteFirstLinesAgain() {
-  if (has_death() && !state_.borrowed() && (step_ended_ || (alone() && !over())))
+  if (has_death() && !state_.borrowed() && alone() && !over())
     return Cut(v1::Work::FIRST_LINES_AGAIN);
   NoteStart();
 }
@@ -129,6 +129,7 @@ void Sections::AfterWork() {
 
 void Sections::Cut(v1::Work::Opening opening) {
   if (!state_.has_fresh()) MarkFresh();
+  if (ledger_.work().in_traceback()) ledger_.ChangeWork().clear_in_traceback();
   v1::Work next;
   if (ledger_.work().ByteSizeLong() > 0)
     next = SplitWork(state_.fresh().line(), state_.fresh().tally(), ledger_.ChangeWork());
@@ -186,17 +187,16 @@ bool Sections::EndsAgain(const Origin& origin, const v1::Evidence& evidence) {
 // With no launcher to say so, only the failure itself can show that another run has begun.
 void Sections::BeforeLoneFailure(const Origin& origin, const Classified& line) {
   if (!has_death() || !alone()) return;
-  if (started() || FarBehindDeath()) {
-    if (started() && OnlyPrepared()) return state_.Clear();
-    return Cut(v1::Work::FAILURE_AGAIN);
-  }
+  if (started()) return OnlyPrepared() ? state_.Clear() : Cut(v1::Work::FAILURE_AGAIN);
+  // The same error again may be another process's, and changes no verdict if it is not.
   const Ledger::Part* part = ledger_.FindPart(origin, false);
-  const auto same = [&](const auto& it) {
-    return it.signature() == line.evidence.signature() && it.row() == line.evidence.row();
+  const auto same = [&](const v1::Evidence& it) {
+    return it.row() == line.evidence.row() && it.signature() == line.evidence.signature();
   };
+  if (part != nullptr && std::ranges::any_of(part->observation.evidence(), same)) return;
+  if (FarBehindDeath()) return Cut(v1::Work::FAILURE_AGAIN);
   if (line.script != 0 && line.script == state_.script() && part != nullptr && !origin.speaker &&
-      ledger_.tally().steps() == state_.death().tally().steps() &&
-      std::ranges::none_of(part->observation.evidence(), same)) {
+      ledger_.tally().steps() == state_.death().tally().steps()) {
     Cut(v1::Work::EXCEPTION_AGAIN);
   }
 }

@@ -190,10 +190,11 @@ void ReadBar(const Grammar& grammar, const Pattern::Match& bar, std::string_view
 }
 
 // "step 7" and "Epoch 3/10 done" say no more than the counter, but "Step 2: load the data" does.
-bool SaysLittleElse(std::string_view rest) {
+bool SaysLittleElse(std::string_view rest, const WorkLine& line) {
   constexpr std::size_t kLittle = 12;
-  const auto letters = std::ranges::count_if(rest, absl::ascii_isalnum);
-  return letters == 0 || (rest.size() <= kLittle && !Contains(rest, ":"));
+  const bool no_words = std::ranges::none_of(rest, absl::ascii_isalnum);
+  if (Contains(rest, ":")) return no_words && !line.step;
+  return no_words || rest.size() <= kLittle;
 }
 
 void ReadFields(const Grammar& grammar, std::string_view text, WorkLine& line) {
@@ -202,7 +203,7 @@ void ReadFields(const Grammar& grammar, std::string_view text, WorkLine& line) {
   const bool counts = line.step || line.epoch;
   if (fields.evaluation()) {
     if (counts || line.has_metric) line.kind = Kind::kOtherWork;
-  } else if (line.loss || (counts && (line.has_metric || SaysLittleElse(fields.rest())))) {
+  } else if (line.loss || (counts && (line.has_metric || SaysLittleElse(fields.rest(), line)))) {
     line.kind = Kind::kStep;
     const std::optional<FieldKind> counter = fields.counter();
     line.counter = !counter                       ? (line.epoch ? "epoch" : "loss")

@@ -31,7 +31,8 @@ std::optional<std::uint64_t> HashOfOpening(std::string_view text) {
 void NoteFirstLine(std::string_view text, v1::FirstLines& first) {
   if (first.hashes().empty() && KernelTimeOf(text)) first.set_kernel_log(true);
   const std::optional<std::uint64_t> hash = HashOfOpening(text);
-  if (hash && std::ranges::count(first.hashes(), *hash) == 0) first.add_hashes(*hash);
+  if (!hash) return;
+  first.add_hashes(*hash);
 }
 
 // Whether this line and the one before it repeat two of the log's first lines, in their order.
@@ -39,7 +40,8 @@ bool RepeatsFirstLines(std::string_view text, v1::FirstLines& first) {
   const std::optional<std::uint64_t> hash = HashOfOpening(text);
   if (!hash) return false;
   const auto index = std::ranges::find(first.hashes(), *hash) - first.hashes().begin();
-  const bool known = index < first.hashes_size();
+  // One that came twice may be printed by each of several processes.
+  const bool known = std::ranges::count(first.hashes(), *hash) == 1;
   const bool follows = known && first.has_repeated() && first.repeated() + 1 == index;
   first.clear_repeated();
   if (known && !follows) first.set_repeated(index);
@@ -52,7 +54,11 @@ bool HasKernelEvidence(Ledger& ledger) {
          std::ranges::any_of(part->observation.evidence(), &v1::Evidence::has_kernel_time);
 }
 
-void WatchLine(std::string_view text, Reading& reading) {
+// A label shows that the job has several processes, each with first lines of its own.
+bool IsLabelled(const Origin& origin) { return origin.speaker || origin.layers() != 0; }
+
+void WatchLine(const Piece& piece, Reading& reading) {
+  const std::string_view text = piece.text;
   v1::InterpreterState& state = reading.state;
   v1::Work& work = reading.ledger.ChangeWork();
   work.mutable_tally()->set_lines(SaturatingSum(work.tally().lines(), 1));
@@ -60,7 +66,7 @@ void WatchLine(std::string_view text, Reading& reading) {
     if (const std::optional<std::int64_t> time = KernelTimeOf(text))
       work.set_kernel_time(std::max(work.kernel_time(), *time));
   }
-  if (!RepeatsFirstLines(text, *state.mutable_first_lines())) return;
+  if (IsLabelled(piece.origin) || !RepeatsFirstLines(text, *state.mutable_first_lines())) return;
   reading.sections.NoteFirstLinesAgain();
   reading.work.AddStart();
 }
@@ -99,8 +105,8 @@ void ReadWork(const Piece& piece, const Marks& marks, std::string_view line, Rea
   const bool ordinary = work.kind == WorkLine::Kind::kOrdinary;
   if (ordinary || means(Milestone::Means::kStart)) {
     if (watching)
-      WatchLine(piece.text, reading);
-    else if (IsAtStart(reading))
+      WatchLine(piece, reading);
+    else if (IsAtStart(reading) && !IsLabelled(piece.origin))
       NoteFirstLine(piece.text, *state.mutable_first_lines());
   }
   if (ordinary || (rank && !Follows(*rank, state))) return;

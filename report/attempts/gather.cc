@@ -337,10 +337,11 @@ GatheredAttempts GatherAttempts(std::span<const v1::Observation> observations) {
     PromoteErrorsAfterAsserts(processes);
     AttachExits(parts, attempt, processes);
     for (Process& process : processes) {
-      process.got_past_gpu_failure =
-          process.failed() && std::ranges::all_of(process.observations, [&](auto* part) {
-            return !HasGpuFailure(*part) || gathered.survival.past_gpu_failures.contains(part);
-          });
+      auto failed = process.observations |
+                    std::views::filter([](auto* part) { return HasGpuFailure(*part); });
+      process.got_past_gpu_failure = !failed.empty() && std::ranges::all_of(failed, [&](auto* part) {
+        return gathered.survival.past_gpu_failures.contains(part);
+      });
     }
     gathered.processes = std::move(processes);
   }

@@ -56,7 +56,8 @@ struct Surroundings {
 
   Parts works;
   absl::flat_hash_map<const v1::Observation*, Endings> endings_by_work;
-  bool bad_exit = false;
+  // A process exited badly, or waited for another in vain.
+  bool ended_badly = false;
   // Something is graver than an error that was only logged.
   bool grave = false;
   bool ranks_failed = false;
@@ -100,8 +101,8 @@ class Aftermath {
     if (OwnStepsStopped()) return false;
     if (since_.steps() >= kBufferedLines) return true;
     // Other ranks may go on for a little, until the launcher ends them.
-    const bool unexplained_exit = around_.bad_exit && !FailsLater(kFewSteps, 0);
-    if (unexplained_exit && few_will_do) return false;
+    const bool unexplained_end = around_.ended_badly && !FailsLater(kFewSteps, 0);
+    if (unexplained_end && few_will_do) return false;
     return few_will_do ? IsNewWork(since_) || BeatsFollow(true) : WorkIn(since_) >= kBufferedLines;
   }
 
@@ -123,7 +124,7 @@ class Aftermath {
     const bool actor_goes_on = evidence.kind() == v1::Cause::EXCEPTION && !around_.grave &&
                                Contains(part_.stream().prefix(), "pid=") &&
                                since_.lines() >= kFewSteps;
-    const bool started_again = since_.starts() > 0 && !part_.has_speaker() && FailsLater(0, 1);
+    const bool started_again = evidence.kind() == v1::Cause::EXCEPTION && since_.starts() > 0 && !part_.has_speaker() && FailsLater(0, 1);
     const bool went_on = WorkIn(since_) >= kFewSteps ||
                          (stepless && since_.lines() >= kManyLines) || habit || actor_goes_on ||
                          started_again || Finishes() ||
@@ -210,7 +211,7 @@ Surroundings SurroundingsOf(const Parts& parts, const WorkIndex& index) {
       if (IsOutlivedInFile(*part, evidence, index)) continue;
       const bool grave =
           evidence.severity() < Evidence::LOGGED && evidence.role() != Evidence::DETAIL;
-      around.bad_exit |= ExitedBadly(evidence);
+      around.ended_badly |= ExitedBadly(evidence) || (grave && evidence.role() == Evidence::VICTIM);
       around.grave |= grave && (evidence.role() != Evidence::EXIT || ExitedBadly(evidence));
       around.ranks_failed |= grave && part->has_speaker() && evidence.before().starts() == 0;
       if (!IsOwnFailure(evidence)) continue;

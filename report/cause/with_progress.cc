@@ -52,6 +52,11 @@ void AddProgress(const GatheredAttempts& attempts, Verdicts& verdicts) {
     if (died && progress.step() + 1 < progress.total_steps()) progress.clear_finished();
     if (died && !verdict.step && progress.has_step() && verdict.cause->kind() != v1::Cause::HANG)
       verdict.step = progress.step();
+    // One that is further on than the job got is another run's.
+    if (last_save && progress.has_step() && last_save->step() > progress.step() + 1 &&
+        !CountsWithinEpochs(*training.last())) {
+      last_save.reset();
+    }
     if (last_save && (went_nan || (died && !progress.finished())))
       AddLostWork(*last_save, training, progress);
     progress.set_summary(ProgressInWords(progress));

@@ -35,7 +35,7 @@ void AddSeries(const v1::Stretch& stretch, v1::Progress& progress) {
     if (previous != nullptr && previous->done() >= step.done()) return;
     v1::Progress::Point& point = *progress.add_series();
     point.set_step(SaturatingSum(first.has_number() ? first.number() : 1, step.done()));
-    if (step.has_loss()) point.set_loss(step.loss());
+    if (step.has_loss() && HasLoss(stretch)) point.set_loss(step.loss());
     const double pace = previous == nullptr ? 0 : PaceBetween(*previous, step);
     if (pace > 0) point.set_seconds_per_step(pace);
     previous = &step;
@@ -83,7 +83,7 @@ std::optional<v1::Progress> ProgressOf(Works works, const Training& training) {
   if (last.has_epoch() || with_loss.has_epoch())
     progress.set_epoch(last.has_epoch() ? last.epoch() : with_loss.epoch());
   if (stretch->has_total_epochs()) progress.set_total_epochs(stretch->total_epochs());
-  if (with_loss.has_loss()) progress.set_loss(with_loss.loss());
+  if (training.losses != nullptr || HasLoss(*stretch)) progress.set_loss(with_loss.loss());
   if (const std::optional<double> pace = PaceOf(*stretch)) progress.set_seconds_per_step(*pace);
   progress.set_finished(ReachedTheEnd(*stretch) || std::ranges::any_of(works, [](auto* part) {
                           return part->work().tally().finished() && !part->work().ended();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <span>
 #include <vector>
 
@@ -22,6 +23,12 @@ struct Training {
 
 // A log may count many things. This prefers steps that have a loss, then the latest.
 Training FindTraining(Works works);
+
+// A pipeline's earlier stages have no loss, and print -1 or the like in its place.
+inline bool HasLoss(const v1::Stretch& stretch) {
+  const double loss = stretch.last().loss();
+  return stretch.last().has_loss() && !(loss < 0 && loss == std::trunc(loss) && loss == stretch.first().loss());
+}
 
 // Whether its number starts again in each epoch.
 inline bool CountsWithinEpochs(const v1::Stretch& stretch) {

@@ -4,6 +4,8 @@
 #include <map>
 
 #include "model/merge.h"
+#include "model/evidence.h"
+#include "report/build.h"
 
 namespace firstfault::testing {
 
@@ -13,22 +15,34 @@ std::shared_ptr<const Grammar> DefaultGrammar() {
 }
 
 std::vector<v1::Observation> Snapshots(std::string_view log, const Decoding& how) {
-  Decoder decoder(DefaultGrammar(), "job.log", how.path);
+  auto decoder = std::make_unique<Decoder>(how.grammar, "job.log", how.path);
   std::vector<v1::Observation> snapshots;
   const auto take = [&] {
-    std::ranges::move(decoder.TakeChanges(), std::back_inserter(snapshots));
+    for (v1::Observation& snapshot : decoder->TakeChanges()) {
+      snapshot.set_source(snapshot.has_work() ? "work" : "job.log");
+      snapshots.push_back(std::move(snapshot));
+    }
   };
-  while (!log.empty()) {
+  for (std::size_t at = 0; at < log.size();) {
     // A copy of its own, so that ASan sees any read past a piece's end.
-    const std::string_view view = log.substr(0, how.next_size ? how.next_size() : log.size());
+    const std::string_view view = log.substr(at, how.next_size ? how.next_size() : log.size());
     const std::vector<char> piece(view.begin(), view.end());
-    decoder.Feed({piece.data(), piece.size()}, {});
-    log.remove_prefix(piece.size());
+    decoder->Feed({piece.data(), piece.size()}, {});
+    at += piece.size();
     if (how.take_often) take();
+    if (!how.restart_often) continue;
+    decoder = std::make_unique<Decoder>(how.grammar, decoder->Save());
+    const std::size_t end = at - decoder->unfinished_bytes();
+    const std::size_t start = end - std::min(end, limits::kHistoryBytes);
+    decoder->RecallHistory(log.substr(start, end - start));
   }
-  decoder.Finish();
+  decoder->Finish();
   take();
   return snapshots;
+}
+
+v1::JobReport ReportOn(std::string_view log, const Decoding& how) {
+  return BuildReport("job", Merged(Snapshots(log, how)), {}, {});
 }
 
 std::vector<v1::Observation> Merged(const std::vector<v1::Observation>& snapshots) {
@@ -44,8 +58,10 @@ std::vector<v1::Observation> Merged(const std::vector<v1::Observation>& snapshot
 
 std::string TextOf(const std::vector<v1::Observation>& observations) {
   std::string text;
-  for (const v1::Observation& observation : observations)
-    text += observation.DebugString() + "--\n";
+  for (v1::Observation observation : observations) {
+    if (observation.has_work()) observation.clear_progress();
+    if (!observation.has_work() || !IsBlank(observation)) text += observation.DebugString() + "--\n";
+  }
   return text;
 }
 

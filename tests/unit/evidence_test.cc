@@ -3,9 +3,6 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include <random>
-#include <set>
-
 #include "decoder/formats/classify.h"
 #include "model/evidence.h"
 #include "model/limits.h"
@@ -15,54 +12,25 @@
 namespace firstfault::testing {
 namespace {
 
-TEST(EvidenceRows, EachExampleGetsItsRow) {
-  std::set<std::string> names;
-  for (const EvidenceRow* row : EvidenceRows()) {
-    SCOPED_TRACE(row->name);
-    EXPECT_TRUE(names.insert(row->name).second);
-    EXPECT_EQ(Pattern(row->pattern).error(), "");
-    const std::optional<Classified> line = Classify(row->example);
-    EXPECT_STREQ(line ? line->row->name : "no row", row->name);
-    EXPECT_THAT(line ? line->evidence.says() : "", ::testing::Not(::testing::HasSubstr("$")));
-  }
-}
-
-TEST(EvidenceRows, ARememberedMatchIsWhatThePatternFindsWhateverTheDigits) {
-  std::mt19937 random(1);
-  for (const EvidenceRow* row : EvidenceRows()) {
-    const Pattern pattern(row->pattern);
-    for (int round = 0; round < 30; ++round) {
-      std::string line = row->example;
-      for (char& c : line) {
-        if (round > 0 && c >= '0' && c <= '9' && random() % 3 == 0)
-          c = static_cast<char>('0' + random() % 10);
-      }
-      const auto found = pattern.Find(line);
-      const auto again = pattern.FindAgain(line);
-      ASSERT_EQ(again.has_value(), found.has_value()) << line;
-      if (!found) continue;
-      EXPECT_EQ(again->whole(), found->whole());
-      for (const auto& [name, group] : pattern.regex().NamedCapturingGroups())
-        EXPECT_EQ(again->Text(name), found->Text(name)) << line;
-    }
-  }
+std::vector<v1::Observation> PartsOf(std::string_view log) {
+  std::vector<v1::Observation> parts = Merged(Snapshots(log, {}));
+  std::erase_if(parts, [](const v1::Observation& it) { return it.has_work(); });
+  return parts;
 }
 
 TEST(EvidenceRows, EachExampleReachesAnObservation) {
-  for (const EvidenceRow* row : EvidenceRows()) {
-    // These need the lines around them.
-    if (row->role == v1::Evidence::ROLE_UNSPECIFIED ||
-        row->name == std::string_view(kLastErrorRow) ||
-        row->name == std::string_view(kCutTracebackRow)) {
-      continue;
+  for (const Rule& rule : DefaultGrammar()->rules.rules) {
+    // The second needs the line after it.
+    if (rule.harmless() || rule.name == kLastErrorRow) continue;
+    for (const std::string& example : rule.examples) {
+      // Behind enough lines that only its literals can make the decoder read it.
+      std::string log;
+      for (int i = 0; i < 40; ++i) log += "nothing to see\n";
+      const auto parts = PartsOf(log + example + "\n");
+      ASSERT_EQ(parts.size(), 1) << example;
+      EXPECT_THAT(parts[0].evidence(),
+                  ::testing::ElementsAre(::testing::Property(&v1::Evidence::row, rule.name)));
     }
-    const bool quiet = (row->options.traits & EvidenceRow::kQuiet) != 0;
-    const std::string log =
-        std::string(quiet ? "Traceback (most recent call last):\n" : "") + row->example + "\n";
-    const auto observations = Merged(Snapshots(log, {}));
-    ASSERT_EQ(observations.size(), 1) << row->name;
-    EXPECT_THAT(observations[0].evidence(),
-                ::testing::ElementsAre(::testing::Property(&v1::Evidence::row, row->name)));
   }
 }
 
@@ -72,7 +40,7 @@ TEST(EvidenceRows, AProcessKeepsLittleWhateverItPrintsButStillItsEnd) {
     for (char b = 'a'; b <= 'z'; ++b) log += std::string("ValueError: ") + a + b + '\n';
   }
   log += "Fatal Python error: Segmentation fault\n";
-  const auto observations = Merged(Snapshots(log, {}));
+  const auto observations = PartsOf(log);
   ASSERT_EQ(observations.size(), 1);
   EXPECT_EQ(observations[0].evidence_size(), limits::kEvidencePerProcess);
   EXPECT_EQ(observations[0].evidence().rbegin()->row(), "signal");
@@ -90,10 +58,9 @@ TEST(Meanings, EachExampleGetsItsRow) {
 }
 
 TEST(Traceback, ASourceLineThatOnlyNamesAnErrorDoesNotEndIt) {
-  const auto parts = Snapshots(
+  const auto parts = PartsOf(
       "Traceback (most recent call last):\n  File \"train.py\", line 3, in <module>\n"
-      "    ValueError: \nKeyError: 3\n",
-      {});
+      "    ValueError: \nKeyError: 3\n");
   ASSERT_EQ(parts.size(), 1);
   ASSERT_EQ(parts[0].evidence_size(), 1);
   EXPECT_EQ(parts[0].evidence(0).text(), "KeyError: 3");

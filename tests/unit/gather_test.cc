@@ -85,7 +85,7 @@ TEST(Gathering, TheLogsOfOneRankAreOneProcessWithEachSiteOnce) {
   all[0].mutable_writer()->set_rank(2);
   all[1].mutable_writer()->set_rank(2);
   all[2].mutable_writer()->set_rank(2);
-  const std::vector<Process> processes = GatherProcesses(all).at(0);
+  const std::vector<Process> processes = GatherAttempts(all).at(0).processes;
   ASSERT_EQ(processes.size(), 1);
   EXPECT_EQ(processes[0].identity.rank, 2);
   ASSERT_EQ(processes[0].asserts.size(), 2);
@@ -99,7 +99,7 @@ TEST(Gathering, LinesOfNoRankInASharedStreamGetNone) {
     part.mutable_writer()->add_named_ranks(0);
     part.mutable_writer()->add_named_ranks(1);
   }
-  const std::vector<Process> processes = GatherProcesses(all).at(0);
+  const std::vector<Process> processes = GatherAttempts(all).at(0).processes;
   ASSERT_EQ(processes.size(), 2);
   EXPECT_TRUE(processes[0].shared && processes[0].failed());
   EXPECT_EQ(processes[0].identity.rank, std::nullopt);
@@ -113,7 +113,7 @@ TEST(Gathering, ALaunchersSummaryGivesARankItsHost) {
   v1::Evidence& exit = *all[1].add_evidence();
   exit.set_role(v1::Evidence::EXIT);
   exit.set_host("node3");
-  const std::vector<Process> processes = GatherProcesses(all).at(0);
+  const std::vector<Process> processes = GatherAttempts(all).at(0).processes;
   ASSERT_EQ(processes.size(), 1);
   EXPECT_EQ(processes[0].identity.host, "node3");
 }

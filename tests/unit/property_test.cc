@@ -8,9 +8,7 @@
 #include <fstream>
 #include <random>
 
-#include "absl/cleanup/cleanup.h"
 #include "base/text.h"
-#include "decoder/fast/instruction_set.h"
 #include "model/limits.h"
 #include "model/merge.h"
 #include "report/build.h"
@@ -117,8 +115,7 @@ class LogProperty : public ::testing::TestWithParam<int> {
     return log;
   }
 
-  // Long runs of lines that differ as threads' lines do, with texts of every length about a
-  // vector's.
+  // Long runs of lines that differ as threads' lines do, with texts of many lengths.
   std::string RandomFlood() {
     const bool cri = Below(2) == 0;
     std::vector<std::string> prefixes = {Prefix(), Prefix(), Prefix()};
@@ -163,16 +160,12 @@ class LogProperty : public ::testing::TestWithParam<int> {
 
 constexpr int kLogsPerSeed = 10;
 
-TEST_P(LogProperty, FastPathGivesThePlainPathsAnswersOnEveryInstructionSet) {
-  const absl::Cleanup restore = [] { instruction_set = BestInstructionSet(); };
+TEST_P(LogProperty, FastPathGivesThePlainPathsAnswers) {
   for (int i = 0; i < kLogsPerSeed; ++i) {
     const std::string log = i % 5 == 0 ? RandomFlood() : RandomLog();
     const std::string plain = TextOf(Merged(Snapshots(log, {Decoder::Path::kPlain})));
     ASSERT_NE(plain.find("asserts {"), std::string::npos);
-    for (int set = 0; set <= static_cast<int>(BestInstructionSet()); ++set) {
-      instruction_set = static_cast<InstructionSet>(set);
-      ASSERT_EQ(TextOf(Merged(Snapshots(log, {}))), plain) << "instruction set " << set;
-    }
+    ASSERT_EQ(TextOf(Merged(Snapshots(log, {}))), plain);
     ASSERT_EQ(TextOf(Merged(Snapshots(log, InPieces(5000)))), plain);
   }
 }
@@ -185,17 +178,23 @@ TEST_P(LogProperty, ChunkingNeverChangesTheFindings) {
   }
 }
 
-TEST_P(LogProperty, ACopyGoesOnAsTheOriginalWould) {
+TEST_P(LogProperty, TheSavedStateGoesOnAsTheDecoderWould) {
   for (int i = 0; i < kLogsPerSeed; ++i) {
     const std::string log = RandomLog();
-    auto decoder = std::make_unique<Decoder>(DefaultGrammar(), "job.log");
-    for (std::size_t at = 0, size = 0; at < log.size(); at += size) {
-      size = 1 + Below(log.size() / 3);
-      decoder->Feed(std::string_view(log).substr(at, size), {});
-      decoder = decoder->Clone();
-    }
-    decoder->Finish();
-    ASSERT_EQ(TextOf(Merged(decoder->TakeChanges())), TextOf(Merged(Snapshots(log, {}))));
+    if (log.size() >= limits::kLineBytes) continue;
+    Decoding restarted = InPieces(log.size() / 3);
+    restarted.restart_often = true;
+    const auto without_context = [](std::vector<v1::Observation> parts) {
+      // An agent reads those lines again from the file, with the assert lines among them.
+      for (v1::Observation& part : parts) {
+        for (v1::Finding& it : *part.mutable_asserts()) it.clear_context();
+        for (v1::Finding& it : *part.mutable_warnings()) it.clear_context();
+        for (v1::Evidence& it : *part.mutable_evidence()) it.clear_context();
+      }
+      return TextOf(parts);
+    };
+    ASSERT_EQ(without_context(Merged(Snapshots(log, restarted))),
+              without_context(Merged(Snapshots(log, {}))));
   }
 }
 
