@@ -93,9 +93,10 @@ class Decoder {
   const Ledger& ledger() const { return ledger_; }
 
   v1::DecoderState Save() const;
+  // Goes on as this one would, and has its lines of context too.
+  std::unique_ptr<Decoder> Clone() const;
 
  private:
-  std::unique_ptr<Decoder> Clone() const;
   void FeedLines(std::string_view bytes);
   void CutLongLine();
   void Scan(std::string_view text);

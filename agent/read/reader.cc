@@ -25,7 +25,7 @@ void AddLogFlags(Command& command, LogFlags* flags) {
   command.Flag("line-prefix", &grammar.line_prefixes,
                "torchrun's prefix template, such as '[${role_name}|${rank}]:'");
   command.Flag("no-context", &grammar.no_context,
-               "capture no earlier lines and no traceback frames");
+               "capture no earlier lines, traceback frames, losses or checkpoints' paths");
 }
 
 absl::StatusOr<Reader> Reader::Create(const LogFlags& flags, const std::string& host) {

@@ -97,7 +97,7 @@ bool Advance(const WorkLine& line, std::optional<double> clock, std::optional<do
   last.set_done(last.done() + made);
   if (line.step) last.set_number(*line.step);
   if (line.epoch) last.set_epoch(*line.epoch);
-  if (line.loss) last.set_loss(*line.loss);
+  if (line.loss && line.shows_loss) last.set_loss(*line.loss);
   if (line.total) stretch.set_total(*line.total);
   if (line.total_epochs) stretch.set_total_epochs(*line.total_epochs);
   if (clock) stretch.set_clock(*clock);

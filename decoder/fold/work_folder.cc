@@ -71,7 +71,7 @@ void WorkFolder::AddSave(const WorkLine& line) {
   v1::Save save;
   if (const std::optional<std::uint32_t> step = line.step ? line.step : LatestStep(work))
     save.set_step(*step);
-  if (line.path)
+  if (line.path && ledger_.keeps_context())
     save.set_path(ToField(ledger_.grammar().secrets.Mask(*line.path), limits::kErrorBytes));
   if (line.milestone->means == Means::kSaving) save.set_unfinished(true);
 
@@ -151,6 +151,7 @@ v1::Stretch* WorkFolder::StretchFor(const Origin& origin, const WorkLine& line, 
 
 void WorkFolder::AddStep(const Origin& origin, WorkLine& line, std::string_view text,
                          std::optional<double> clock) {
+  line.shows_loss = ledger_.keeps_context() || !std::isfinite(line.loss.value_or(0));
   writer_.clear();
   origin.AppendKey(Layer::kEngine, writer_);
   if (v1::Stretch* bar = BarFor(origin, line)) return NoteLoss(origin, line, text, *bar);
@@ -202,7 +203,7 @@ void WorkFolder::NoteLoss(const Origin& origin, const WorkLine& line, std::strin
   if (!line.loss && !line.gradient_norm) return;
   v1::Step& last = *stretch.mutable_last();
   stretch.clear_bare();
-  if (line.loss) last.set_loss(*line.loss);
+  if (line.loss) line.shows_loss ? last.set_loss(*line.loss) : last.clear_loss();
   if (line.fractional_epoch) last.set_epoch(*line.epoch);
   const bool bad_loss = line.loss && !std::isfinite(*line.loss);
   if (!bad_loss && std::isfinite(line.gradient_norm.value_or(0))) {

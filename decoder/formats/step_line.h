@@ -38,6 +38,8 @@ struct WorkLine {
   bool fractional_epoch = false;
   std::optional<std::uint32_t> total_epochs;
   std::optional<double> loss;
+  // False if the value is not to be kept.
+  bool shows_loss = true;
   std::optional<double> gradient_norm;
   std::optional<double> step_seconds;
   // How long a bar has run.

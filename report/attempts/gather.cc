@@ -339,9 +339,10 @@ GatheredAttempts GatherAttempts(std::span<const v1::Observation> observations) {
     for (Process& process : processes) {
       auto failed = process.observations |
                     std::views::filter([](auto* part) { return HasGpuFailure(*part); });
-      process.got_past_gpu_failure = !failed.empty() && std::ranges::all_of(failed, [&](auto* part) {
-        return gathered.survival.past_gpu_failures.contains(part);
-      });
+      process.got_past_gpu_failure =
+          !failed.empty() && std::ranges::all_of(failed, [&](auto* part) {
+            return gathered.survival.past_gpu_failures.contains(part);
+          });
     }
     gathered.processes = std::move(processes);
   }

@@ -124,7 +124,8 @@ class Aftermath {
     const bool actor_goes_on = evidence.kind() == v1::Cause::EXCEPTION && !around_.grave &&
                                Contains(part_.stream().prefix(), "pid=") &&
                                since_.lines() >= kFewSteps;
-    const bool started_again = evidence.kind() == v1::Cause::EXCEPTION && since_.starts() > 0 && !part_.has_speaker() && FailsLater(0, 1);
+    const bool started_again = evidence.kind() == v1::Cause::EXCEPTION && since_.starts() > 0 &&
+                               !part_.has_speaker() && FailsLater(0, 1);
     const bool went_on = WorkIn(since_) >= kFewSteps ||
                          (stepless && since_.lines() >= kManyLines) || habit || actor_goes_on ||
                          started_again || Finishes() ||

@@ -23,9 +23,10 @@ enum class Standing : std::uint8_t {
 // An agent's episodes and an inner loop count steps too, but again and again, and with no loss.
 bool KeepsFallingBack(const v1::Stretch& stretch, const v1::Work& work) {
   constexpr int kOften = 4;
-  return !stretch.has_elapsed() && std::ranges::count_if(work.stretches(), [&](const v1::Stretch& it) {
-    return it.closed() && it.counter() == stretch.counter();
-  }) >= kOften;
+  return !stretch.has_elapsed() &&
+         std::ranges::count_if(work.stretches(), [&](const v1::Stretch& it) {
+           return it.closed() && it.counter() == stretch.counter();
+         }) >= kOften;
 }
 
 Standing StandingOf(const v1::Stretch& stretch, const v1::Work& work, bool trainer_losses) {
@@ -37,8 +38,10 @@ Standing StandingOf(const v1::Stretch& stretch, const v1::Work& work, bool train
     return unfinished ? Standing::kUnfinishedBar : Standing::kNone;
   }
   if (stretch.lines() < 2 && !last.has_loss() && !stretch.has_total()) return Standing::kNone;
-  if (last.has_number() && HasLoss(stretch)) return Standing::kStepsWithLoss;
-  if (last.has_number()) return KeepsFallingBack(stretch, work) ? Standing::kNone : Standing::kSteps;
+  const bool hidden_loss = !last.has_loss() && stretch.has_last_finite_step();
+  if (last.has_number() && (HasLoss(stretch) || hidden_loss)) return Standing::kStepsWithLoss;
+  if (last.has_number())
+    return KeepsFallingBack(stretch, work) ? Standing::kNone : Standing::kSteps;
   return last.has_epoch() ? Standing::kEpochs : Standing::kNone;
 }
 

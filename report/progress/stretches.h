@@ -27,7 +27,8 @@ Training FindTraining(Works works);
 // A pipeline's earlier stages have no loss, and print -1 or the like in its place.
 inline bool HasLoss(const v1::Stretch& stretch) {
   const double loss = stretch.last().loss();
-  return stretch.last().has_loss() && !(loss < 0 && loss == std::trunc(loss) && loss == stretch.first().loss());
+  return stretch.last().has_loss() &&
+         !(loss < 0 && loss == std::trunc(loss) && loss == stretch.first().loss());
 }
 
 // Whether its number starts again in each epoch.

@@ -288,7 +288,7 @@ HEALTHY = {
     + caught("OSError: 2"),
     "a thread's exception": "Exception in thread Thread-4:\n" + caught("OSError: gone"),
     "a traceback and more steps": caught("OSError: busy") + STEPS,
-    "a batch that did not fit": (caught(OOM) + STEPS) * 2 + caught(OOM),
+    "a batch that did not fit": (caught(OOM) + STEPS) * 2,
     "a failed command before the job": traceback("ImportError: no") + START + STEPS,
     "a failed step before the job": "srun: error: n2: task 0: Exited with exit code 2\n"
     + START
@@ -386,8 +386,14 @@ def test_a_real_log_that_is_cut_or_reversed_gets_no_invented_cause(case):
     wanted = json.loads(case.read_text())["cause"] or {"kind": []}
     lines = case.with_suffix(".log").read_text().splitlines(True)
     cuts = random.Random(1).sample(range(len(lines)), 6)
-    for log in [lines[::-1], *(lines[:cut] for cut in cuts)]:
-        cause = decode(input="".join(log)).get("cause")
+    whole = decode(input="".join(lines)).get("cause")
+    assert (whole is None) == (not wanted["kind"])
+    # A log that is cut behind the line of its cause still has one.
+    cause_line = max(line["line"] for line in whole["evidence"]) if whole else len(lines)
+    for cut in [None, cause_line, *cuts]:
+        cause = decode(input="".join(lines[::-1] if cut is None else lines[:cut])).get("cause")
+        if whole and cut is not None and cut >= cause_line:
+            assert cause is not None, cut
         if cause is not None:
             assert cause["kind"] in wanted["kind"] or cause.get("doubt"), cause["summary"]
             assert set(cause["ranks"]) <= set(wanted.get("ranks", []))

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "model/merge.h"
 #include "model/evidence.h"
+#include "model/merge.h"
 #include "report/build.h"
 
 namespace firstfault::testing {
@@ -14,14 +14,16 @@ std::shared_ptr<const Grammar> DefaultGrammar() {
   return grammar;
 }
 
+std::vector<v1::Observation> WithSources(std::vector<v1::Observation> snapshots) {
+  for (v1::Observation& it : snapshots) it.set_source(it.has_work() ? "work" : "job.log");
+  return snapshots;
+}
+
 std::vector<v1::Observation> Snapshots(std::string_view log, const Decoding& how) {
   auto decoder = std::make_unique<Decoder>(how.grammar, "job.log", how.path);
   std::vector<v1::Observation> snapshots;
   const auto take = [&] {
-    for (v1::Observation& snapshot : decoder->TakeChanges()) {
-      snapshot.set_source(snapshot.has_work() ? "work" : "job.log");
-      snapshots.push_back(std::move(snapshot));
-    }
+    std::ranges::move(WithSources(decoder->TakeChanges()), std::back_inserter(snapshots));
   };
   for (std::size_t at = 0; at < log.size();) {
     // A copy of its own, so that ASan sees any read past a piece's end.
@@ -60,7 +62,8 @@ std::string TextOf(const std::vector<v1::Observation>& observations) {
   std::string text;
   for (v1::Observation observation : observations) {
     if (observation.has_work()) observation.clear_progress();
-    if (!observation.has_work() || !IsBlank(observation)) text += observation.DebugString() + "--\n";
+    if (!observation.has_work() || !IsBlank(observation))
+      text += observation.DebugString() + "--\n";
   }
   return text;
 }

@@ -24,6 +24,9 @@ struct Decoding {
   std::shared_ptr<const Grammar> grammar = DefaultGrammar();
 };
 
+// As a log names them, so that a file's work and its evidence have different ids.
+std::vector<v1::Observation> WithSources(std::vector<v1::Observation> snapshots);
+
 // Every snapshot, in order.
 std::vector<v1::Observation> Snapshots(std::string_view log, const Decoding& how);
 

@@ -35,8 +35,9 @@ inline std::string Uncaught(std::string_view error) { return Traceback("<module>
 inline std::string Caught(std::string_view error) { return Traceback("main", error); }
 
 inline std::string WorkerExit(int code, int pid = 41) {
-  return fmt::format("E0304 api.py:874] failed (exitcode: {}) local_rank: 0 (pid: {}) of binary: python\n",
-                     code, pid);
+  return fmt::format(
+      "E0304 api.py:874] failed (exitcode: {}) local_rank: 0 (pid: {}) of binary: python\n", code,
+      pid);
 }
 
 inline constexpr char kKeyError[] = "KeyError: 'weight'";

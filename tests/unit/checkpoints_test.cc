@@ -20,7 +20,7 @@ class CheckpointsTest : public ::testing::Test {
 
   CheckpointsTest() {
     std::filesystem::create_directory(folder_ / "logs");
-    for (const char* name : {"a", "b", "c"}) Write(name, "step 1\n");
+    for (const char* name : {"a", "b", "c"}) Write(name, "loading\n");
     checkpoints_.Save();
   }
   ~CheckpointsTest() override { std::filesystem::remove_all(folder_); }
@@ -111,7 +111,7 @@ TEST_F(CheckpointsTest, AResultIsSavedWithAnyPositionThatIsPastIt) {
   // It makes no key, so nothing is saved until the log starts again.
   Write("b", "k.cu:9: f: block: [0,0,0], thread: [0,0,0] Assertion `j < n` failed.\n");
   std::filesystem::resize_file(folder_ / "logs/b.log", 0);
-  Write("b", "step 1 again\n");
+  Write("b", "loading again\n");
   const v1::Checkpoint state = AfterCrash(StateBytes());
   const std::vector<v1::Observation> unsent =
       Merged({state.outbox().begin(), state.outbox().end()});

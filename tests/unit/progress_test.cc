@@ -34,8 +34,9 @@ TEST(Progress, ALogThatStopsShortSaysSo) {
 }
 
 TEST(Progress, IsAbsentWhereThereAreNoSteps) {
-  EXPECT_FALSE(ReportOn("steps: 1000\nStep 1: load\nStep 2: train\n" + Bar(0, 9, 9) + "\n" + kWandbSummary)
-                   .has_progress());
+  EXPECT_FALSE(
+      ReportOn("steps: 1000\nStep 1: load\nStep 2: train\n" + Bar(0, 9, 9) + "\n" + kWandbSummary)
+          .has_progress());
 }
 
 TEST(Progress, TheTrainersLossGoesWithItsBarAndNotWithAnEvaluations) {
@@ -55,14 +56,16 @@ TEST(Progress, StepsGoOnAcrossEpochs) {
 }
 
 TEST(Progress, AFailureGivesTheLastWholeCheckpointAndTheWorkLost) {
-  EXPECT_EQ(ProgressIn(Timed(0, 101, 10) + "Saving checkpoint to /ckpt/step_100\n" +
-                       Timed(101, 201, 10, 1010) + "Saving checkpoint to /ckpt/step_200\n" +
-                       Uncaught("OSError: [Errno 28] No space left on device")),
-            "step 200, loss 2.5, 10 s a step; resume from /ckpt/step_100, 100 steps (17 min) before");
+  EXPECT_EQ(
+      ProgressIn(Timed(0, 101, 10) + "Saving checkpoint to /ckpt/step_100\n" +
+                 Timed(101, 201, 10, 1010) + "Saving checkpoint to /ckpt/step_200\n" +
+                 Uncaught("OSError: [Errno 28] No space left on device")),
+      "step 200, loss 2.5, 10 s a step; resume from /ckpt/step_100, 100 steps (17 min) before");
 }
 
 TEST(Progress, EachAttemptHasItsOwn) {
-  const v1::JobReport report = ReportOn(Steps(0, 50) + Uncaught(kKeyError) + WorkerExit(1) + Steps(0, 7));
+  const v1::JobReport report =
+      ReportOn(Steps(0, 50) + Uncaught(kKeyError) + WorkerExit(1) + Steps(0, 7));
   EXPECT_EQ(report.progress().step(), 49);
   ASSERT_EQ(report.attempts_size(), 2);
   EXPECT_EQ(report.attempts(1).progress().step(), 6);
@@ -70,7 +73,8 @@ TEST(Progress, EachAttemptHasItsOwn) {
 
 TEST(Progress, TakesBoundedRoomAndKeepsItsEnds) {
   std::string log = Steps(0, 20000);
-  for (int i = 0; i < 200; ++i) log += Steps(0, 100, "batch {} loss 1\n") + fmt::format("Saved checkpoint to a/{}\n", i);
+  for (int i = 0; i < 200; ++i)
+    log += Steps(0, 100, "batch {} loss 1\n") + fmt::format("Saved checkpoint to a/{}\n", i);
   const std::vector<v1::Observation> parts = Merged(Snapshots(log, {}));
   ASSERT_EQ(parts.size(), 1);
   EXPECT_LT(parts[0].ByteSizeLong(), 20000);
@@ -110,9 +114,9 @@ TEST(Concerns, ANanNamesTheRankThatHadItFirst) {
 }
 
 TEST(Concerns, AJobThatWentNanIsNeverToldToResumeFromALaterCheckpoint) {
-  const v1::JobReport report =
-      ReportOn(Steps(0, 9) + "Saved checkpoint to /ckpt/step_8\n" + Steps(9, 12) +
-               Steps(12, 17, "step {} loss nan\n") + "Saved checkpoint to /ckpt/step_16\n" + kTimeLimit);
+  const v1::JobReport report = ReportOn(Steps(0, 9) + "Saved checkpoint to /ckpt/step_8\n" +
+                                        Steps(9, 12) + Steps(12, 17, "step {} loss nan\n") +
+                                        "Saved checkpoint to /ckpt/step_16\n" + kTimeLimit);
   EXPECT_EQ(report.progress().resume_from().path(), "/ckpt/step_8");
   EXPECT_THAT(report.next_step(), ::testing::HasSubstr("no later than /ckpt/step_8"));
   EXPECT_THAT(report.next_step(), ::testing::Not(::testing::HasSubstr("last checkpoint")));
@@ -120,8 +124,9 @@ TEST(Concerns, AJobThatWentNanIsNeverToldToResumeFromALaterCheckpoint) {
 
 TEST(Concerns, NoGpuHoldsOnlyIfTheJobWentOn) {
   const std::string warning = "a.py:1: UserWarning: CUDA initialization: CUDA driver is too old.\n";
-  EXPECT_EQ(ConcernsIn(warning + Steps(0, 3)),
-            "NO_GPU: CUDA failed to start (CUDA driver is too old), and the job went on without a GPU");
+  EXPECT_EQ(
+      ConcernsIn(warning + Steps(0, 3)),
+      "NO_GPU: CUDA failed to start (CUDA driver is too old), and the job went on without a GPU");
   EXPECT_EQ(ConcernsIn(warning + Uncaught("RuntimeError: No CUDA GPUs are available")), "");
 }
 

@@ -178,23 +178,18 @@ TEST_P(LogProperty, ChunkingNeverChangesTheFindings) {
   }
 }
 
-TEST_P(LogProperty, TheSavedStateGoesOnAsTheDecoderWould) {
+TEST_P(LogProperty, ACopyGoesOnAsTheOriginalWould) {
   for (int i = 0; i < kLogsPerSeed; ++i) {
     const std::string log = RandomLog();
-    if (log.size() >= limits::kLineBytes) continue;
-    Decoding restarted = InPieces(log.size() / 3);
-    restarted.restart_often = true;
-    const auto without_context = [](std::vector<v1::Observation> parts) {
-      // An agent reads those lines again from the file, with the assert lines among them.
-      for (v1::Observation& part : parts) {
-        for (v1::Finding& it : *part.mutable_asserts()) it.clear_context();
-        for (v1::Finding& it : *part.mutable_warnings()) it.clear_context();
-        for (v1::Evidence& it : *part.mutable_evidence()) it.clear_context();
-      }
-      return TextOf(parts);
-    };
-    ASSERT_EQ(without_context(Merged(Snapshots(log, restarted))),
-              without_context(Merged(Snapshots(log, {}))));
+    auto decoder = std::make_unique<Decoder>(DefaultGrammar(), "job.log");
+    for (std::size_t at = 0, size = 0; at < log.size(); at += size) {
+      size = 1 + Below(log.size() / 3);
+      decoder->Feed(std::string_view(log).substr(at, size), {});
+      decoder = decoder->Clone();
+    }
+    decoder->Finish();
+    ASSERT_EQ(TextOf(Merged(WithSources(decoder->TakeChanges()))),
+              TextOf(Merged(Snapshots(log, {}))));
   }
 }
 

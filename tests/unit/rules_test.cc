@@ -39,23 +39,27 @@ TEST(Rules, AMistakeIsToldWithItsFileLineAndReason) {
   EXPECT_THAT(ComplaintAbout("[[rule]\n"), HasSubstr("site.toml, line 1: "));
   EXPECT_THAT(ComplaintAbout(RuleWith("")), HasSubstr("site.toml, line 1: `kind` is missing"));
   EXPECT_THAT(ComplaintAbout(RuleWith("kind = 'NET'")), HasSubstr("line 5: `kind` is NET, which"));
-  EXPECT_THAT(ComplaintAbout(RuleWith("kind = 'HANG'\nsay = 'x'")), HasSubstr("line 6: `say` is no key"));
+  EXPECT_THAT(ComplaintAbout(RuleWith("kind = 'HANG'\nsay = 'x'")),
+              HasSubstr("line 6: `say` is no key"));
   EXPECT_THAT(ComplaintAbout(RuleWith("kind = 'HANG'\nsays = '$who'")), HasSubstr("no such group"));
   EXPECT_THAT(ComplaintAbout(RuleWith("kind = 'HANG'", "lease (")), HasSubstr("cannot be used"));
-  EXPECT_THAT(ComplaintAbout(RuleWith("kind = 'HANG'", "leash")), HasSubstr("does not match its example"));
+  EXPECT_THAT(ComplaintAbout(RuleWith("kind = 'HANG'", "leash")),
+              HasSubstr("does not match its example"));
 }
 
 TEST(Rules, ThereIsNoCapOnTheirNumber) {
   std::vector<PatternIndex::Entry> entries;
   entries.reserve(1000);
-  for (std::uint32_t id = 0; id < 1000; ++id) entries.push_back({fmt::format("code {}: \\w+", id), id});
+  for (std::uint32_t id = 0; id < 1000; ++id)
+    entries.push_back({fmt::format("code {}: \\w+", id), id});
   EXPECT_THAT(PatternIndex::Create(entries, {})->CandidatesIn("failed with CODE 999: x"),
               ::testing::ElementsAre(999));
 }
 
 TEST(Literals, AreTheLongestThatAreEnough) {
   using ::testing::UnorderedElementsAre;
-  EXPECT_THAT(RequiredLiterals(R"(FATAL: \w+ lease has expired)"), UnorderedElementsAre(" lease has expired"));
+  EXPECT_THAT(RequiredLiterals(R"(FATAL: \w+ lease has expired)"),
+              UnorderedElementsAre(" lease has expired"));
   EXPECT_THAT(RequiredLiterals(R"(Error.*(?:disk is full|quota exceeded))"),
               UnorderedElementsAre("disk is full", "quota exceeded"));
   EXPECT_THAT(RequiredLiterals(R"(^\d+$)"), ::testing::Not(::testing::Contains("")));
@@ -67,7 +71,8 @@ TEST(Secrets, AreMaskedWhereverTextIsKept) {
       "+ export AWS_SECRET_ACCESS_KEY=QQQQ/made+up\nSaved checkpoint to s3://a:QQQQ@b/c.pt\n" +
       Steps(0, 5, "step {} loss nan " + token + "\n") + "+ login --token QQQQ\n" +
       "[CUDA_KERNEL_ASSERT] k.cu:7: f: block: [0,0,0], thread: [0,0,0]: Assertion failed: `c`: " +
-      token + "\n" + Uncaught("requests.HTTPError: 403 for https://ada:QQQQ@x.org/a?X-Amz-Signature=QQQQ") +
+      token + "\n" +
+      Uncaught("requests.HTTPError: 403 for https://ada:QQQQ@x.org/a?X-Amz-Signature=QQQQ") +
       "run.sh: line 3:  4100 Killed   python train.py --wandb-api-key QQQQ\n";
   const std::string kept = TextOf(Merged(Snapshots(log, {})));
   EXPECT_THAT(kept, ::testing::Not(HasSubstr("QQQQ")));

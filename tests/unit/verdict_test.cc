@@ -39,7 +39,8 @@ std::string Repeated(int times, const std::function<std::string(int)>& part) {
 std::vector<Story> SurvivalStories() {
   const std::string skipping =
       Repeated(6, [](int i) { return Uncaught(kKeyError) + Steps(20 * i, 20 * i + 20); });
-  const std::string lost_peer = "[E112 ProcessGroupNCCL.cpp:550] NCCL error: remote process exited\n";
+  const std::string lost_peer =
+      "[E112 ProcessGroupNCCL.cpp:550] NCCL error: remote process exited\n";
   return {
       {"CaughtThenSteps", Steps(0, 9) + Caught(kOutOfMemory) + Steps(9, 12), "NO_FAILURE_SEEN"},
       {"CaughtThenOneStep", Steps(0, 9) + Caught(kOutOfMemory) + Steps(9, 10),
@@ -56,7 +57,8 @@ std::vector<Story> SurvivalStories() {
        "FAILED EXCEPTION FIX"},
       {"UncaughtThenBufferedSteps", Steps(0, 9) + Uncaught(kKeyError) + Steps(9, 90),
        "FAILED EXCEPTION FIX"},
-      {"UncaughtThenManySteps", Steps(0, 9) + Uncaught(kKeyError) + Steps(9, 300), "NO_FAILURE_SEEN"},
+      {"UncaughtThenManySteps", Steps(0, 9) + Uncaught(kKeyError) + Steps(9, 300),
+       "NO_FAILURE_SEEN"},
       {"UncaughtThenTimedSteps", Timed(0, 9, 5) + Uncaught(kKeyError) + Timed(9, 14, 5, 60),
        "NO_FAILURE_SEEN"},
       {"OthersStepOnUntilTheLauncherEndsThem",
@@ -64,7 +66,8 @@ std::vector<Story> SurvivalStories() {
        "FAILED EXCEPTION FIX"},
       {"OneRanksStepsStop",
        Steps(0, 9, "[rank0]: step {0} loss 2\n[rank1]: step {0} loss 2\n") +
-           Traceback("<module>", kKeyError, "[rank1]: ") + Steps(9, 400, "[rank0]: step {} loss 2\n"),
+           Traceback("<module>", kKeyError, "[rank1]: ") +
+           Steps(9, 400, "[rank0]: step {} loss 2\n"),
        "FAILED EXCEPTION FIX"},
       {"SkippingSamplesAtTopLevel", skipping, "NO_FAILURE_SEEN"},
       {"SkippingSamplesUntilTheTimeLimit", skipping + kTimeLimit, "FAILED SCHEDULER RETRY"},
@@ -91,11 +94,14 @@ std::vector<Story> AttemptStories() {
       {"StepFallsBack", Steps(0, 9) + Uncaught(kKeyError) + Steps(0, 5),
        "RECOVERED EXCEPTION FIX in 2 attempts"},
       {"FallsBackWithNoFailure", Steps(0, 9) + Steps(0, 9), "NO_FAILURE_SEEN"},
-      {"ResumesFurtherOn", Steps(0, 9) + Uncaught(kKeyError) + "Resuming from step 9\n" + Steps(9, 12),
+      {"ResumesFurtherOn",
+       Steps(0, 9) + Uncaught(kKeyError) + "Resuming from step 9\n" + Steps(9, 12),
        "RECOVERED EXCEPTION FIX in 2 attempts"},
       {"EachProcessFlushesItsSteps",
-       Uncaught(kKeyError) + Steps(0, 30) + Uncaught(kKeyError) + Steps(0, 30), "FAILED EXCEPTION FIX"},
-      {"LauncherStartsItsWorkersAgain", Steps(0, 9) + Uncaught(kKeyError) + WorkerExit(1) + Steps(20, 25),
+       Uncaught(kKeyError) + Steps(0, 30) + Uncaught(kKeyError) + Steps(0, 30),
+       "FAILED EXCEPTION FIX"},
+      {"LauncherStartsItsWorkersAgain",
+       Steps(0, 9) + Uncaught(kKeyError) + WorkerExit(1) + Steps(20, 25),
        "RECOVERED EXCEPTION FIX in 2 attempts"},
       {"ScriptRaisesASecondException", Uncaught(kKeyError) + Uncaught(kOutOfMemory),
        "FAILED GPU_OUT_OF_MEMORY FIX in 2 attempts"},
@@ -107,7 +113,8 @@ std::vector<Story> AttemptStories() {
        "NO_FAILURE_SEEN"},
       {"CrashAtTheSameStepTwice", Steps(0, 8) + crash + Steps(0, 8) + crash,
        "FAILED SIGNAL FIX in 2 attempts"},
-      {"CrashAtTwoSteps", Steps(0, 8) + crash + Steps(0, 19) + crash, "FAILED SIGNAL RETRY in 2 attempts"},
+      {"CrashAtTwoSteps", Steps(0, 8) + crash + Steps(0, 19) + crash,
+       "FAILED SIGNAL RETRY in 2 attempts"},
   };
 }
 
@@ -119,20 +126,24 @@ std::vector<Story> CauseStories() {
   const std::string fault = Uncaught("RuntimeError: CUDA error: unspecified launch failure");
   return {
       {"EarliestFailure",
-       Traceback("<module>", kOutOfMemory, "[rank1]: ") + Traceback("<module>", kKeyError, "[rank0]: "),
+       Traceback("<module>", kOutOfMemory, "[rank1]: ") +
+           Traceback("<module>", kKeyError, "[rank0]: "),
        "FAILED GPU_OUT_OF_MEMORY FIX"},
-      {"ExceptionAfterAStop", Steps(0, 9) + kTimeLimit + Traceback("<module>", kKeyError, "[rank0]: "),
+      {"ExceptionAfterAStop",
+       Steps(0, 9) + kTimeLimit + Traceback("<module>", kKeyError, "[rank0]: "),
        "FAILED SCHEDULER RETRY"},
       {"LostGpuExplainsAFault", fault + Xid("79, GPU has fallen off the bus."),
        "FAILED GPU_HARDWARE RETRY_ELSEWHERE"},
       {"ContainedError", fault + Xid("94, pid=7, Contained: SM"), "FAILED GPU_HARDWARE RETRY"},
-      {"ContainedBadAccess", fault + Xid("137, pid=7, PRIV Error") + Xid("94, pid=7, Contained: SM"),
+      {"ContainedBadAccess",
+       fault + Xid("137, pid=7, PRIV Error") + Xid("94, pid=7, Contained: SM"),
        "FAILED GPU_FAULT FIX"},
       {"ResetNeeded", fault + Xid("158, pid=7, timeout"), "FAILED GPU_HARDWARE RETRY_ELSEWHERE"},
-      {"ResetNoLongerNeeded", Xid("154, GPU recovery action changed from 0x1 (Reset) to 0x0 (None)"),
-       "NO_FAILURE_SEEN"},
+      {"ResetNoLongerNeeded",
+       Xid("154, GPU recovery action changed from 0x1 (Reset) to 0x0 (None)"), "NO_FAILURE_SEEN"},
       {"UnratedLinkErrorAlone", Xid("145, from NVML"), "NO_FAILURE_SEEN"},
-      {"UnratedLinkErrorExplains", fault + Xid("145, from NVML"), "FAILED GPU_HARDWARE RETRY_ELSEWHERE"},
+      {"UnratedLinkErrorExplains", fault + Xid("145, from NVML"),
+       "FAILED GPU_HARDWARE RETRY_ELSEWHERE"},
       {"NanUntilTheTimeLimit", Steps(0, 9) + Steps(9, 20, "step {} loss nan\n") + kTimeLimit,
        "FAILED SCHEDULER FIX"},
   };
@@ -145,7 +156,8 @@ TEST_P(Stories, GetTheirVerdict) { EXPECT_EQ(VerdictOn(GetParam().log), GetParam
 // Wider steps, a banner, harmless lines between the records and a closing summary.
 std::string Padded(const std::string& log, std::mt19937& random) {
   std::string padded = random() % 2 == 0 ? "Welcome to the cluster\n" : "";
-  const std::string tail = random() % 2 == 0 ? "" : " lr 0.0001 " + std::string(random() % 400, '.');
+  const std::string tail =
+      random() % 2 == 0 ? "" : " lr 0.0001 " + std::string(random() % 400, '.');
   for (const absl::string_view piece : absl::StrSplit(log, '\n', absl::SkipEmpty())) {
     const std::string_view line(piece.data(), piece.size());
     const bool step = line.ends_with("loss 2.5");
