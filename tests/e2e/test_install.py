@@ -165,6 +165,6 @@ def test_the_tarball_has_its_libraries_notices(tarball):
     notices = tarball / "share/licenses"
     listed = [line.split(":")[0] for line in (notices / "README").read_text().splitlines()[3:]]
 
-    assert {"libc6", "libstdc++6", "libssl3", "libhwy-dev"} <= set(listed)
+    assert {"libc6", "libstdc++6", "libssl3", "libvectorscan-dev"} <= set(listed)
     assert all("opyright" in (notices / package).read_text() for package in listed)
     assert (notices / "common-licenses/LGPL-2.1").is_file()
