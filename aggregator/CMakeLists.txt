@@ -9,9 +9,9 @@ add_library(firstfault_store STATIC
   sql/connection.cc sql/database.cc sql/postgres.cc sql/postgres_parameters.cc sql/session.cc
   sql/sqlite.cc
   store/agents.cc store/bounds.cc store/commit.cc store/dating.cc store/hosts.cc
-  store/job_filter.cc store/jobs.cc store/owners.cc store/recurrence.cc store/retention.cc
-  store/review.cc store/schema.cc store/verdicts.cc store/alerting/alerts.cc
-  store/alerting/deliveries.cc store/alerting/unsettled.cc)
+  store/job_filter.cc store/jobs.cc store/old_rows.cc store/owners.cc store/recurrence.cc
+  store/retention.cc store/review.cc store/schema.cc store/verdicts.cc
+  store/alerting/alerts.cc store/alerting/deliveries.cc store/alerting/unsettled.cc)
 target_link_libraries(firstfault_store
   PUBLIC firstfault_upgrade firstfault_query firstfault_report absl::flat_hash_map absl::statusor absl::time
   PRIVATE absl::cleanup absl::flat_hash_set fmt::fmt PkgConfig::libpq PkgConfig::xxhash

@@ -23,9 +23,20 @@ constexpr absl::Duration kBetweenTurns = absl::Milliseconds(10);
 constexpr absl::Duration kLookEvery = absl::Milliseconds(250);
 constexpr int kStalledAfterTurns = 10;
 
-// A large job that keeps changing takes a fifth of this thread's time at most.
-absl::Duration RestAfter(absl::Duration work) {
-  return std::clamp(4 * work, absl::Milliseconds(200), absl::Seconds(5));
+// With the agents' five seconds, this bounds how late steps can be seen to have slowed.
+constexpr absl::Duration kJudgeRoutineWorkEvery = absl::Seconds(15);
+
+Rest RestAfter(const v1::JobReport& report, absl::Duration took) {
+  const absl::Time now = absl::Now();
+  // A large job that keeps changing takes a fifth of this thread's time at most.
+  const absl::Time until = now + std::clamp(4 * took, absl::Milliseconds(200), absl::Seconds(5));
+  // Any step may be the one that shows a recovery.
+  const bool in_trouble =
+      report.outcome() == v1::FAILED ||
+      (!report.attempts().empty() && !report.attempts().rbegin()->concerns().empty());
+  if (in_trouble) return {until, until};
+  // On a whole second, so that many jobs are stored in one transaction.
+  return {until, absl::FromUnixSeconds(absl::ToUnixSeconds(now + kJudgeRoutineWorkEvery))};
 }
 
 // Returns false for a job that is damaged, which must not hold up the others.
@@ -49,7 +60,7 @@ bool BuildVerdict(Sql& sql, Verdict& verdict) {
 
 }  // namespace
 
-Judge::Judge(const Database& database, Bell& news, Bell& new_alerts, CauseKinds alert_on,
+Judge::Judge(const Database& database, Bell& news, Bell& new_alerts, AlertRules alert_on,
              Metrics& metrics)
     : session_(database),
       news_(news),
@@ -74,25 +85,29 @@ void Judge::Loop(const std::stop_token& stop) {
 }
 
 bool Judge::JudgeSome(Sql& sql) {
-  if (!alert_on_.empty()) ReopenUnsettled(sql, absl::Now());
+  if (alert_on_.follow_verdicts()) ReopenUnsettled(sql, absl::Now());
   const absl::Time start = SteadyNow();
-  std::vector<std::pair<Verdict, absl::Time>> judged;
+  std::vector<std::pair<Verdict, Rest>> judged;
   for (Verdict& verdict : ListUnjudged(sql, absl::Now(), kJobsPerTurn)) {
     const absl::Time before = SteadyNow();
     if (!judged.empty() && before - start > kLongestTurn) break;
     if (!BuildVerdict(sql, verdict)) continue;
-    judged.emplace_back(std::move(verdict), absl::Now() + RestAfter(SteadyNow() - before));
+    const Rest rest = RestAfter(verdict.report, SteadyNow() - before);
+    judged.emplace_back(std::move(verdict), rest);
   }
   if (judged.empty()) return false;
 
   std::vector<const Verdict*> stored;
   sql.Write([&] {
     ReadCounters(sql);
-    for (auto& [verdict, rest_until] : judged) {
-      if (StoreVerdict(sql, verdict, rest_until)) stored.push_back(&verdict);
+    for (auto& [verdict, rest] : judged) {
+      if (!StoreVerdict(sql, verdict, rest) || !alert_on_.follow_verdicts()) continue;
+      // What a migration has changed is no news.
+      if (verdict.changed && verdict.revision > 0)
+        Unsettle(sql, {verdict.report.job_id()}, verdict.last_commit, absl::Now());
+      stored.push_back(&verdict);
     }
   });
-  if (alert_on_.empty()) return true;
   for (const Verdict* verdict : stored) {
     const std::vector<StoredAlert> recorded = AlertOnVerdict(sql, *verdict, alert_on_, absl::Now());
     if (!recorded.empty()) new_alerts_.Ring();

@@ -17,7 +17,7 @@ namespace firstfault {
 class Judge {
  public:
   // Wakes when `news` rings, and rings `new_alerts` after it has recorded some for `alert_on`.
-  Judge(const Database& database, Bell& news, Bell& new_alerts, CauseKinds alert_on,
+  Judge(const Database& database, Bell& news, Bell& new_alerts, AlertRules alert_on,
         Metrics& metrics);
 
   // The database has failed it several times in a row.
@@ -31,7 +31,7 @@ class Judge {
   Session session_;
   Bell& news_;
   Bell& new_alerts_;
-  const CauseKinds alert_on_;
+  const AlertRules alert_on_;
   prometheus::Counter& alerts_;
   std::atomic<int> failures_ = 0;
   std::jthread thread_;

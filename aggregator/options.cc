@@ -11,6 +11,7 @@
 #include "base/printable.h"
 #include "base/process.h"
 #include "model/cause.h"
+#include "model/concerns.h"
 
 namespace firstfault {
 
@@ -25,7 +26,7 @@ void AddAggregatorFlags(Command& command, AggregatorOptions* options) {
   command.Flag("public-url", &options->public_url, "where alerts link to; the default is --http");
   command.Flag("redact-alerts", &options->redact_alerts, "keep log text and values out of alerts");
   command.Flag("alert-on", &options->alert_on,
-               "also alert when an attempt dies of these causes: all, or KIND,...");
+               "also alert on these causes of death and these concerns: all, or KIND,...");
   command.Flag("alert-on-warnings", &options->alert_on_warnings,
                "also alert on each rank's first warning");
   command.Flag("test-alert", &options->test_alert,
@@ -49,14 +50,18 @@ absl::StatusOr<AlertRules> MakeAlertRules(const AggregatorOptions& options) {
     all.insert(static_cast<v1::Cause::Kind>(number));
     absl::StrAppend(&names, ", ", v1::Cause::Kind_Name(number));
   }
+  for (const std::string_view kind : kConcernKinds) names.append(", ").append(kind);
   AlertRules rules{.warnings = options.alert_on_warnings};
   for (const std::string& list : options.alert_on) {
     for (const absl::string_view text : absl::StrSplit(list, ',')) {
       const std::string name(absl::StripAsciiWhitespace(text));
       if (absl::EqualsIgnoreCase(name, "all")) {
         rules.causes = all;
+        for (const std::string_view kind : kConcernKinds) rules.concerns.emplace(kind);
       } else if (const auto kind = ParseCauseKind(name)) {
         rules.causes.insert(*kind);
+      } else if (const auto concern = ParseConcernKind(name)) {
+        rules.concerns.insert(*concern);
       } else {
         return absl::InvalidArgumentError(absl::StrCat(
             "--alert-on has no kind '", Printable(name, 100), "'; choose from ", names));

@@ -100,7 +100,7 @@ absl::Status Serve(const AggregatorOptions& options) {
 
   AlertFeed feed(plan->database, plan->style);
   Committer committer(plan->database, plan->rules, feed.bell(), metrics);
-  const Judge judge(plan->database, committer.news(), feed.bell(), plan->rules.causes, metrics);
+  const Judge judge(plan->database, committer.news(), feed.bell(), plan->rules, metrics);
   Queries queries(plan->database, feed);
   std::list<Deliverer> deliverers;
   const Readiness readiness = [&] {

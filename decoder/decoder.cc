@@ -36,9 +36,6 @@ Decoder::Decoder(std::shared_ptr<const Grammar> grammar, const v1::DecoderState&
   ledger_.Restore(state.ledger());
   reading_.sections.Restore(state.ledger());
   reading_.state = state.interpreter();
-  // State of version 1 has no first lines, and they are long past.
-  if (state.lines() > 0 && !reading_.state.has_first_lines())
-    reading_.state.mutable_first_lines()->set_lines_seen(std::numeric_limits<std::uint32_t>::max());
 }
 
 v1::DecoderState Decoder::Save() const {

@@ -2,7 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
+#include <string>
 #include <string_view>
+
+#include "absl/strings/ascii.h"
 
 namespace firstfault {
 
@@ -19,6 +23,13 @@ inline constexpr auto kConcernKinds =
 
 inline bool IsConcernKind(std::string_view name) {
   return std::ranges::find(kConcernKinds, name) != kConcernKinds.end();
+}
+
+// Takes "NO_GPU" or "no-gpu".
+inline std::optional<std::string> ParseConcernKind(std::string name) {
+  absl::AsciiStrToUpper(&name);
+  std::ranges::replace(name, '-', '_');
+  return IsConcernKind(name) ? std::optional(name) : std::nullopt;
 }
 
 }  // namespace firstfault

@@ -38,6 +38,9 @@ firstfault_proto_library(firstfault_messages firstfault/v1/model.proto firstfaul
 firstfault_proto_library(firstfault_state firstfault/v1/state.proto)
 target_link_libraries(firstfault_state PUBLIC firstfault_messages)
 
+firstfault_proto_library(firstfault_retired firstfault/v1/retired.proto)
+target_link_libraries(firstfault_retired PUBLIC firstfault_messages)
+
 firstfault_proto_library(firstfault_ingest GRPC firstfault/v1/ingest.proto)
 target_link_libraries(firstfault_ingest PUBLIC firstfault_messages gRPC::grpc++)
 

@@ -92,6 +92,18 @@ v1::Alert CauseAlert(const v1::JobReport& report, const v1::Cause& cause) {
   return alert;
 }
 
+v1::Alert ConcernAlert(const v1::JobReport& report, const v1::Concern& concern) {
+  v1::Alert alert;
+  alert.set_job_id(report.job_id());
+  alert.set_attempt(concern.attempt());
+  if (concern.ranks_size() == 1) alert.set_rank(concern.ranks(0));
+  *alert.mutable_labels() = report.labels();
+  *alert.mutable_concern() = concern;
+  alert.set_warning(true);
+  alert.set_action(v1::Cause::NONE);
+  return alert;
+}
+
 const char* WhatToDo(v1::Cause::Action action) {
   switch (action) {
     case v1::Cause::FIX:

@@ -1,14 +1,24 @@
 #include "upgrade/observation.h"
 
+#include <google/protobuf/unknown_field_set.h>
+
 #include "decoder/formats/classify.h"
+#include "firstfault/v1/retired.pb.h"
 #include "model/evidence.h"
+#include "rules/mask_texts.h"
 
 namespace firstfault {
 namespace {
 
-const Grammar& BuiltinGrammar() {
-  static const std::shared_ptr<const Grammar> grammar = *Grammar::Create({});
-  return *grammar;
+// Protobuf keeps the fields that a message does not know.
+v1::RetiredObservation RetiredFieldsOf(const v1::Observation& observation) {
+  v1::RetiredObservation retired;
+  const auto& unknown = v1::Observation::GetReflection()->GetUnknownFields(observation);
+  std::string bytes;
+  if (unknown.empty() || !unknown.SerializeToString(&bytes) || !retired.ParseFromString(bytes))
+    return {};
+  retired.DiscardUnknownFields();
+  return retired;
 }
 
 // For text that was cut, or that no row matches any more.
@@ -20,12 +30,11 @@ const char* RowOf(const v1::HostError& error) {
                         : kByKind[v1::ErrorKind_IsValid(error.kind()) ? error.kind() : 0];
 }
 
-void Convert(const v1::HostError& error, v1::Evidence& evidence) {
-  std::optional<Classified> line =
-      error.torn() ? std::nullopt : Classify(BuiltinGrammar(), error.text());
+void Convert(const Grammar& grammar, const v1::HostError& error, v1::Evidence& evidence) {
+  std::optional<Classified> line = error.torn() ? std::nullopt : Classify(grammar, error.text());
   // The kind that was stored decides what alerts, so it stays.
   if (!line || line->evidence.error() != error.kind())
-    line = FromRule(BuiltinGrammar(), RowOf(error), error.text());
+    line = FromRule(grammar, RowOf(error), error.text());
   evidence = std::move(line->evidence);
   evidence.set_text(error.text());
   // Version 0.1 did not note whether an exception was caught. A frame shows at least a traceback.
@@ -38,21 +47,22 @@ void Convert(const v1::HostError& error, v1::Evidence& evidence) {
 
 }  // namespace
 
-void Upgrade(v1::Observation& observation) {
-  for (const v1::HostError& error : observation.errors())
-    Convert(error, *observation.add_evidence());
-  if (observation.has_other_failure())
-    Convert(observation.other_failure(), *observation.add_evidence());
-  if (observation.has_torn()) Convert(observation.torn(), *observation.add_evidence());
-  if (observation.has_exit()) {
-    v1::Evidence& exit = *observation.add_evidence() =
-        FromExit(BuiltinGrammar(), observation.exit(), "").evidence;
-    *exit.mutable_seen() = observation.exit().seen();
+bool HasRetiredFields(const v1::Observation& observation) {
+  return RetiredFieldsOf(observation).ByteSizeLong() > 0;
+}
+
+bool Upgrade(const Grammar& grammar, v1::Observation& observation) {
+  const v1::RetiredObservation old = RetiredFieldsOf(observation);
+  observation.DiscardUnknownFields();
+  for (const v1::HostError& error : old.errors())
+    Convert(grammar, error, *observation.add_evidence());
+  if (old.has_other_failure()) Convert(grammar, old.other_failure(), *observation.add_evidence());
+  if (old.has_torn()) Convert(grammar, old.torn(), *observation.add_evidence());
+  if (old.has_exit()) {
+    v1::Evidence& exit = *observation.add_evidence() = FromExit(grammar, old.exit(), "").evidence;
+    *exit.mutable_seen() = old.exit().seen();
   }
-  observation.clear_errors();
-  observation.clear_other_failure();
-  observation.clear_torn();
-  observation.clear_exit();
+  return MaskTexts(grammar.secrets, observation) || old.ByteSizeLong() > 0;
 }
 
 }  // namespace firstfault

@@ -49,9 +49,11 @@ v1::SegmentState FileCursor::Save() const {
       line.ends_with(saved_mark.tail()) && !decoder_->HasUnfinishedEvidence()) {
     const std::size_t kept = saved_mark.tail().size();
     saved_mark.set_size(saved_mark.size() - line.size() + kept);
+    saved_mark.set_tail(line.substr(0, kept));
+    // A secret cannot be recognised once it is cut.
+    grammar_->secrets.Overwrite(line, kSecretFiller);
     line.resize(kept);
     line.shrink_to_fit();
-    saved_mark.set_tail(line);
     // The file has changed since it was that short.
     saved_mark.set_modified_ns(saved_mark.modified_ns() - 1);
   }

@@ -300,7 +300,7 @@ void Extend(v1::Mark& mark, std::string_view bytes) {
 
 bool SameBytes(std::string_view before, std::string_view now) {
   return before == now || std::ranges::equal(before, now, [](char was, char is) {
-           return was == is || was == '\0';
+           return was == is || was == '\0' || was == Blurred(is);
          });
 }
 

@@ -107,7 +107,19 @@ bool LooksBinary(std::string_view bytes);
 // Extends `mark` over the bytes that follow it.
 void Extend(v1::Mark& mark, std::string_view bytes);
 
-// Whether `now` is what was read `before`, where a NUL may since have become anything.
+// One bit of a byte: a line of these tells files apart, and cannot be read.
+inline char Blurred(char byte) {
+  if (byte == '\0') return byte;
+  return (byte & 1) != 0 ? '\1' : '\2';
+}
+inline bool IsBlurred(char byte) { return byte == '\1' || byte == '\2'; }
+
+// Stands for a secret's bytes in a line that is saved unfinished. It still looks like a secret, so
+// the line is masked once it is whole.
+inline constexpr char kSecretFiller = 'X';
+
+// Whether `now` is what was read `before`, which may have been blurred, and where a NUL may since
+// have become anything.
 bool SameBytes(std::string_view before, std::string_view now);
 
 }  // namespace firstfault

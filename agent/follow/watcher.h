@@ -57,6 +57,7 @@ class Watcher {
   void Save(v1::Checkpoint& state);
   // The same, but of the logs with new keys alone.
   void SaveNewKeys(v1::Checkpoint& changes);
+  const Secrets& secrets() const { return reader_.grammar->secrets; }
 
   // Gives one turn to each log that is due. Returns when the next one is.
   absl::Time Step(absl::Time now);

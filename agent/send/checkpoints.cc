@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "agent/send/saved_bytes.h"
 #include "base/clock.h"
 
 namespace firstfault {
@@ -31,6 +32,7 @@ void Checkpoints::BeforeDelivery(absl::Time now) {
   // The whole state takes longer with each file, and an alert is waiting.
   v1::Checkpoint changes;
   watcher_.SaveNewKeys(changes);
+  HideSecretsInBytes(watcher_.secrets(), changes);
   AddOutbox(saved_version_, changes);
   if (store_.Amend(changes)) return;
   due_ = now;
@@ -46,6 +48,7 @@ void Checkpoints::Save() {
   const absl::Time start = SteadyNow();
   v1::Checkpoint state;
   watcher_.Save(state);
+  HideSecretsInBytes(watcher_.secrets(), state);
   AddOutbox(0, state);
   const bool saved = store_.Save(std::move(state));
   // The copy was as large as the state, and glibc would keep its memory.

@@ -17,36 +17,37 @@
 #include "agent/find/file_names.h"
 #include "base/process.h"
 #include "rules/pattern.h"
+#include "upgrade/agent_state.h"
 
 namespace firstfault {
 namespace {
 
 // A file is records, each "firstfault-agent-state VERSION SIZE CHECKSUM\n" and then a Checkpoint.
 // The first is the whole state, and any others amend it.
-constexpr std::uint32_t kVersion = 1;
+constexpr std::uint32_t kVersion = 2;
 constexpr char kQuickName[] = "state";
 constexpr char kSyncedName[] = "state.synced";
 
-std::string HeaderOf(std::string_view body) {
-  return fmt::format("firstfault-agent-state {} {} {:016x}\n", kVersion, body.size(),
+std::string HeaderOf(std::uint32_t version, std::string_view body) {
+  return fmt::format("firstfault-agent-state {} {} {:016x}\n", version, body.size(),
                      XXH3_64bits(body.data(), body.size()));
 }
 
 std::string RecordOf(const v1::Checkpoint& state) {
   std::string bytes = state.SerializeAsString();
-  bytes.insert(0, HeaderOf(bytes));
+  bytes.insert(0, HeaderOf(kVersion, bytes));
   return bytes;
 }
 
 // Takes the first record off `bytes`, unless it is damaged or cut short.
-std::optional<v1::Checkpoint> TakeRecord(std::string_view& bytes) {
+std::optional<v1::Checkpoint> TakeRecord(std::uint32_t version, std::string_view& bytes) {
   static const Pattern kHeader(R"(firstfault-agent-state \d+ (?P<size>\d+) [0-9a-f]+\n)");
   const auto header = kHeader.AtStart(bytes);
   if (!header) return std::nullopt;
   const std::string_view body =
       bytes.substr(header->whole().size(), header->Number("size").value_or(0));
   v1::Checkpoint state;
-  if (header->whole() != HeaderOf(body) ||
+  if (header->whole() != HeaderOf(version, body) ||
       !state.ParseFromArray(body.data(), static_cast<int>(body.size()))) {
     return std::nullopt;
   }
@@ -55,8 +56,9 @@ std::optional<v1::Checkpoint> TakeRecord(std::string_view& bytes) {
 }
 
 // Stops at a record that is not whole, with no warning: a crash in mid-write leaves one.
-void ApplyAmendments(std::string_view& bytes, v1::Checkpoint& state) {
-  while (const std::optional<v1::Checkpoint> changes = TakeRecord(bytes)) state.MergeFrom(*changes);
+void ApplyAmendments(std::uint32_t version, std::string_view& bytes, v1::Checkpoint& state) {
+  while (const std::optional<v1::Checkpoint> changes = TakeRecord(version, bytes))
+    state.MergeFrom(*changes);
   std::map<std::string, v1::LogState> latest;
   for (v1::LogState& log : *state.mutable_logs()) latest[log.name()].Swap(&log);
   state.clear_logs();
@@ -106,33 +108,39 @@ StateStore::~StateStore() {
 absl::Status StateStore::Load() {
   static const Pattern kAnyVersion(R"(firstfault-agent-state (?P<version>\d+) )");
   std::size_t loaded_bytes = 0;
+  std::uint32_t loaded_version = kVersion;
   for (const char* name : {kQuickName, kSyncedName}) {
     const std::string path = JoinPath(folder_, name);
     const std::ifstream file(path, std::ios::binary);
     if (!file) continue;
     const std::string bytes = (std::ostringstream() << file.rdbuf()).str();
     const auto header = kAnyVersion.AtStart(bytes);
-    if (header && header->Number("version") > kVersion) {
+    const std::uint32_t version = header ? header->Number("version").value_or(0) : 0;
+    if (version > kVersion) {
       return absl::FailedPreconditionError(fmt::format(
           "{} is from a newer release (format {}; this one reads up to {}), and was left untouched",
-          path, *header->Text("version"), kVersion));
+          path, version, kVersion));
     }
     std::string_view rest = bytes;
-    std::optional<v1::Checkpoint> state = TakeRecord(rest);
+    std::optional<v1::Checkpoint> state = TakeRecord(version, rest);
     if (!state) {
       spdlog::warn("{} is damaged; using its twin if that is whole, else reading the logs again",
                    path);
       continue;
     }
-    ApplyAmendments(rest, *state);
+    ApplyAmendments(version, rest, *state);
     const std::size_t whole_bytes = bytes.size() - rest.size();
     if (std::pair(state->sequence(), whole_bytes) > std::pair(sequence_, loaded_bytes)) {
       sequence_ = state->sequence();
       loaded_bytes = whole_bytes;
+      loaded_version = version;
       loaded_ = *std::move(state);
     }
   }
-  return absl::OkStatus();
+  if (loaded_version == kVersion) return absl::OkStatus();
+  const absl::StatusOr<std::shared_ptr<const Grammar>> grammar = Grammar::Create({});
+  if (grammar.ok()) Upgrade(**grammar, loaded_);
+  return grammar.status();
 }
 
 // A crash at any step leaves the old file or the new one, never a mixture.

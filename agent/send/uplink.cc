@@ -3,6 +3,8 @@
 #include <grpcpp/grpcpp.h>
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
+#include <map>
 #include <random>
 
 #include "absl/time/clock.h"
@@ -56,6 +58,9 @@ class Stream {
     return Await(kConnectTimeout);
   }
 
+  // The sequence number up to which requests are committed.
+  std::uint64_t committed() const { return committed_; }
+
   bool Exchange(v1::IngestRequest& request) {
     request.set_sequence(++sequence_);
     const absl::Time sent = SteadyNow();
@@ -69,7 +74,8 @@ class Stream {
     do {
       call_->Read(&response, this);
       if (!Await(kAcknowledgeTimeout, has_others_)) return false;
-    } while (response.sequence() < request.sequence());
+    } while (response.sequence() < request.sequence() && !request.may_wait());
+    committed_ = response.sequence();
     clock_.Note(sent, response, SteadyNow());
     return true;
   }
@@ -122,6 +128,7 @@ class Stream {
   grpc::ClientContext context_;
   std::unique_ptr<grpc::ClientAsyncReaderWriter<v1::IngestRequest, v1::IngestResponse>> call_;
   std::uint64_t sequence_ = 0;
+  std::uint64_t committed_ = 0;
   ClockGauge clock_;
   bool timed_out_ = false;
 };
@@ -154,16 +161,21 @@ absl::Status Uplink::Converse(const std::string& address, bool& answered) {
   greeting.mutable_agent()->set_host(identity_.host);
   greeting.mutable_agent()->set_version(Version());
   if (!stream.Start() || !stream.Exchange(greeting)) return stream.End();
+  std::map<std::uint64_t, Outbox::Batch> uncommitted;
   while (true) {
     Outbox::Batch batch = outbox_.Next(answered ? kHeartbeat : absl::ZeroDuration());
     v1::IngestRequest request;
     request.set_closing(batch.last);
+    request.set_may_wait(!batch.last && batch.coverage.empty() && !batch.observations.empty() &&
+                         std::ranges::all_of(batch.observations, &v1::Observation::has_work));
     for (v1::Observation& observation : batch.observations)
       *request.add_observations() = std::move(observation);
     for (v1::JobCoverage& coverage : batch.coverage) *request.add_coverage() = std::move(coverage);
     if (!stream.Exchange(request)) return stream.End();
 
-    outbox_.Acknowledge(batch);
+    uncommitted[request.sequence()].versions = std::move(batch.versions);
+    while (!uncommitted.empty() && uncommitted.begin()->first <= stream.committed())
+      outbox_.Acknowledge(uncommitted.extract(uncommitted.begin()).mapped());
     if (!std::exchange(answered, true)) {
       ++connections_;
       if (std::exchange(complained_, false))

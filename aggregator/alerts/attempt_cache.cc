@@ -76,9 +76,10 @@ void AttemptCache::Number(Sql& sql, std::span<StoredAlert> alerts) {
     if (newest > job->last_alert) job->Refresh(sql, job_id);
     for (StoredAlert* stored : members) {
       const auto known = job->index.find(stored->observation_id);
-      if (known != job->index.end() && known->second < job->attempts.size()) {
-        stored->alert.set_attempt(job->attempts[known->second]);
-      }
+      if (known == job->index.end() || known->second >= job->attempts.size()) continue;
+      // An alert's line may have been taken back, and have left its observation blank.
+      const std::uint32_t attempt = job->attempts[known->second];
+      stored->alert.set_attempt(attempt == kNoAttempt ? stored->alert.attempt() : attempt);
     }
   }
 }

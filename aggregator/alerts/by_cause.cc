@@ -1,5 +1,7 @@
 #include "aggregator/alerts/by_cause.h"
 
+#include <algorithm>
+
 #include "aggregator/alerts/plan.h"
 #include "aggregator/store/alerting/unsettled.h"
 #include "aggregator/store/bounds.h"
@@ -17,7 +19,7 @@ std::vector<StoredAlert> ReadOutlines(Sql& sql, AlertRange range) {
     AlertPage page = ReadAlerts(sql, range);
     range.after = page.last;
     for (StoredAlert& stored : page.alerts) {
-      if (stored.alert.warning()) continue;
+      if (stored.alert.warning() && !stored.alert.has_concern()) continue;
       stored.alert.clear_finding();
       stored.alert.clear_error();
       outlines.push_back(std::move(stored));
@@ -31,7 +33,9 @@ std::vector<StoredAlert> CarryOut(Sql& sql, AlertPlan plan, absl::Time now) {
   std::vector<StoredAlert> added = std::move(plan.raised);
   added.insert(added.end(), plan.notices.begin(), plan.notices.end());
   for (StoredAlert& stored : added) {
-    *stored.alert.mutable_created_at() = ToTimestamp(now);
+    const bool ended = stored.notice == Notice::kConcernEnded;
+    *(ended ? stored.alert.mutable_resolved_at() : stored.alert.mutable_created_at()) =
+        ToTimestamp(now);
     FitMessage(stored.alert, kMaxAlertBytes);
   }
   InsertNewAlerts(sql, added, counters.last_alert);
@@ -54,15 +58,15 @@ std::vector<StoredAlert> CarryOut(Sql& sql, AlertPlan plan, absl::Time now) {
 
 }  // namespace
 
-std::vector<StoredAlert> AlertOnVerdict(Sql& sql, const Verdict& verdict, const CauseKinds& wanted,
+std::vector<StoredAlert> AlertOnVerdict(Sql& sql, const Verdict& verdict, const AlertRules& wanted,
                                         absl::Time now) {
   const std::string& job_id = verdict.report.job_id();
   const std::optional<Unsettled> unsettled = FindUnsettled(sql, job_id);
   if (!unsettled || unsettled->stage == Unsettled::Stage::kHeld) return {};
-  if (unsettled->after_commit >= verdict.last_commit) return {};
+  if (unsettled->after_commit > verdict.last_commit) return {};
 
   const std::int64_t last_alert = LastAlertOf(sql, job_id);
-  JudgedJob job{verdict.report, verdict.observations};
+  JudgedJob job{verdict.report, verdict.observations, now, LastMigratedAlert(sql)};
   job.alerts = ReadOutlines(sql, {.last = last_alert, .job_id = job_id});
   sql.Select("SELECT id, commit_number FROM observations WHERE job_id = ? AND commit_number > ?",
              {job_id, unsettled->after_commit}, [&](const SqlRow& row) {
@@ -71,16 +75,19 @@ std::vector<StoredAlert> AlertOnVerdict(Sql& sql, const Verdict& verdict, const 
              });
   AlertPlan plan = PlanAlerts(job, wanted);
 
+  const bool has_death = std::ranges::any_of(
+      plan.raised, [](const StoredAlert& stored) { return stored.alert.has_cause(); });
+
   std::vector<StoredAlert> recorded;
   sql.Write([&] {
     ReadCounters(sql);
     // Otherwise the plan is out of date, and the job is judged again.
     if (FindUnsettled(sql, job_id) != unsettled || LastAlertOf(sql, job_id) != last_alert) return;
-    if (!plan.raised.empty() && unsettled->stage == Unsettled::Stage::kNew) {
+    if (has_death && unsettled->stage == Unsettled::Stage::kNew) {
       return Hold(sql, job_id, now);
     }
     recorded = CarryOut(sql, std::move(plan), now);
-    SettleUpTo(sql, job_id, verdict.last_commit);
+    SettleUpTo(sql, job_id, verdict.last_commit, verdict.revision);
   });
   return recorded;
 }

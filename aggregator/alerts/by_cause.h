@@ -8,7 +8,7 @@ namespace firstfault {
 // Raises, revises and resolves a job's alerts to agree with a verdict that was just stored. Call it
 // outside any transaction: it opens its own, and only to write. Returns the alerts and notices
 // that it recorded.
-std::vector<StoredAlert> AlertOnVerdict(Sql& sql, const Verdict& verdict, const CauseKinds& wanted,
+std::vector<StoredAlert> AlertOnVerdict(Sql& sql, const Verdict& verdict, const AlertRules& wanted,
                                         absl::Time now);
 
 }  // namespace firstfault

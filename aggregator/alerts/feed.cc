@@ -66,15 +66,27 @@ v1::Cause Redacted(const v1::Cause& from) {
   return kept;
 }
 
+v1::Concern Redacted(const v1::Concern& from) {
+  v1::Concern kept;
+  kept.set_kind(from.kind());
+  if (from.has_step()) kept.set_step(from.step());
+  *kept.mutable_ranks() = from.ranks();
+  kept.set_attempt(from.attempt());
+  kept.set_summary(from.kind() + (from.has_step() ? " since step " + Grouped(from.step()) : ""));
+  return kept;
+}
+
 }  // namespace
 
 void AlertStyle::Apply(v1::Alert& alert) const {
   alert.set_url(public_url + "/jobs/" + PercentEncoded(alert.job_id()));
-  if (alert.has_kind() && alert.has_attempt()) {
+  if (alert.has_action() && alert.has_attempt()) {
     *alert.mutable_url() += fmt::format("?attempt={}", alert.attempt());
   }
   if (alert.has_cause()) alert.mutable_cause()->set_attempt(alert.attempt());
+  if (alert.has_concern()) alert.mutable_concern()->set_attempt(alert.attempt());
   if (!redact) return;
+  if (alert.has_concern()) *alert.mutable_concern() = Redacted(alert.concern());
   if (alert.has_cause()) *alert.mutable_cause() = Redacted(alert.cause());
   if (alert.has_finding()) *alert.mutable_finding() = Redacted(alert.finding());
   if (alert.has_error()) *alert.mutable_error() = Redacted(alert.error());

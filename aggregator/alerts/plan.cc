@@ -4,23 +4,32 @@
 #include <map>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "model/evidence.h"
 #include "model/merge.h"
+#include "model/values.h"
 #include "report/alerts.h"
 #include "report/attempts/attempts.h"
 
 namespace firstfault {
 namespace {
 
+// Other logs' steps may go on for days after a death, and are news of it only at first.
+constexpr absl::Duration kWorkBearsOnDeathFor = absl::Minutes(10);
+
+// The observations that are blank have the number kNoAttempt, and no cause.
 struct AlertedAttempt {
   std::uint32_t number = 0;
   const v1::Cause* cause = nullptr;
   std::vector<const v1::Observation*> observations;
+  // Without work.
   std::vector<const v1::Observation*> news;
   std::vector<const StoredAlert*> alerts;
   // Those that are not resolved.
   std::vector<const StoredAlert*> standing;
+  // Alerts about concerns are in this list alone.
+  std::vector<const StoredAlert*> concern_alerts;
 };
 
 template <class List>
@@ -30,11 +39,8 @@ bool Contradict(const List& a, const List& b) {
          std::ranges::none_of(b, [&](const auto& entry) { return known.contains(entry); });
 }
 
-// An alert from before --alert-on states no verdict, so none overturns it.
-bool Agrees(const v1::Alert& alert, const v1::Cause& cause) {
-  return !alert.has_kind() || (alert.kind() == cause.kind() && alert.action() == cause.action() &&
-                               !Contradict(alert.cause().ranks(), cause.ranks()) &&
-                               !Contradict(alert.cause().hosts(), cause.hosts()));
+bool SameLine(const v1::Sighting& a, const v1::Sighting& b) {
+  return a.line() == b.line() && a.path() == b.path();
 }
 
 // A cause from an old log alerts only if it happens again, or if its job is seen to end now.
@@ -50,13 +56,17 @@ bool DiedLately(const AlertedAttempt& attempt) {
 }
 
 // Late logs can renumber attempts, so an alert is tied to the observation of its causing line.
-const v1::Observation& AnchorOf(const AlertedAttempt& attempt) {
-  const v1::Sighting& causing = attempt.cause->seen();
-  const v1::Observation* anchor = attempt.news.front();
+const v1::Observation& AnchorOf(const AlertedAttempt& attempt, const v1::Sighting& causing) {
+  const v1::Observation* anchor = (attempt.news.empty() ? attempt.observations : attempt.news)[0];
   for (const v1::Observation* observation : attempt.observations) {
-    ForEachSighting(*observation, [&](const v1::Sighting& seen) {
-      if (seen.line() == causing.line() && seen.path() == causing.path()) anchor = observation;
-    });
+    const auto check = [&](const v1::Sighting& seen) {
+      if (SameLine(seen, causing)) anchor = observation;
+    };
+    ForEachSighting(*observation, check);
+    for (const v1::Stretch& stretch : observation->work().stretches()) {
+      check(stretch.last_seen());
+      if (stretch.has_not_finite()) check(stretch.not_finite().seen());
+    }
   }
   return *anchor;
 }
@@ -70,7 +80,7 @@ std::string Learned(const v1::Alert& alert, const v1::Cause& cause) {
 
 class Planner {
  public:
-  Planner(const JudgedJob& job, const CauseKinds& wanted) : job_(job), wanted_(wanted) {
+  Planner(const JudgedJob& job, const AlertRules& wanted) : job_(job), wanted_(wanted) {
     const std::vector<std::uint32_t> numbers = NumberAttempts(job.observations);
     absl::flat_hash_map<std::string, AlertedAttempt*> attempt_of;
     for (std::size_t i = 0; i < numbers.size(); ++i) {
@@ -78,7 +88,8 @@ class Planner {
       attempt.number = numbers[i];
       attempt.observations.push_back(&job.observations[i]);
       std::string id = ObservationId(job.observations[i]);
-      if (job.news.contains(id)) attempt.news.push_back(&job.observations[i]);
+      if (job.news.contains(id) && !job.observations[i].has_work())
+        attempt.news.push_back(&job.observations[i]);
       attempt_of[std::move(id)] = &attempt;
     }
     for (const v1::Attempt& attempt : job.report.attempts()) {
@@ -88,6 +99,10 @@ class Planner {
       if (stored.alert.has_cause()) ++by_cause_;
       const auto known = attempt_of.find(stored.observation_id);
       if (known == attempt_of.end()) continue;
+      if (stored.alert.has_concern()) {
+        known->second->concern_alerts.push_back(&stored);
+        continue;
+      }
       known->second->alerts.push_back(&stored);
       if (!stored.resolved_at) known->second->standing.push_back(&stored);
     }
@@ -96,21 +111,82 @@ class Planner {
   AlertPlan Plan() && {
     for (const auto& [number, attempt] : attempts_) {
       if (attempt.cause == nullptr) {
-        const auto by_cause = [](const v1::Alert& alert) { return alert.has_cause(); };
+        const auto by_cause = [](const StoredAlert& stored) { return stored.alert.has_cause(); };
         Resolve(attempt, Notice::kWithdrawn, by_cause);
-      } else if (attempt.cause->confirmed() && !attempt.news.empty()) {
+      } else if (attempt.cause->confirmed() && HasNews(attempt)) {
         FollowVerdict(attempt);
       }
     }
     const v1::Outcome outcome = job_.report.outcome();
     if (outcome == v1::RECOVERED || outcome == v1::SUCCEEDED) ResolveAll();
+    if (!job_.report.attempts().empty()) FollowConcerns(*job_.report.attempts().rbegin());
     return std::move(plan_);
   }
 
  private:
+  bool StillDown(const AlertedAttempt& attempt) const {
+    return job_.report.outcome() == v1::FAILED && job_.report.cause().attempt() == attempt.number;
+  }
+
+  bool HasNews(const AlertedAttempt& attempt) const {
+    if (!attempt.news.empty()) return true;
+    const v1::Sighting& seen = attempt.cause->seen();
+    const absl::Time read_at = ToTime(seen.has_read_at() ? seen.read_at() : seen.written_by());
+    return StillDown(attempt) && job_.now - read_at < kWorkBearsOnDeathFor &&
+           std::ranges::any_of(attempt.observations, &v1::Observation::has_work);
+  }
+
+  bool Agrees(const StoredAlert& stored, const v1::Cause& cause) const {
+    const v1::Alert& alert = stored.alert;
+    // An alert from before --alert-on states no verdict, so none overturns it.
+    if (!alert.has_kind()) return true;
+    // Another release may have judged the same failure differently, which is no reason to page.
+    if (stored.number <= job_.last_migrated_alert) {
+      return alert.kind() == cause.kind() ||
+             (alert.has_cause() && SameLine(alert.cause().seen(), cause.seen()));
+    }
+    return alert.kind() == cause.kind() && alert.action() == cause.action() &&
+           !Contradict(alert.cause().ranks(), cause.ranks()) &&
+           !Contradict(alert.cause().hosts(), cause.hosts());
+  }
+
+  // Only the latest attempt's concerns hold.
+  void FollowConcerns(const v1::Attempt& latest) {
+    for (const auto& [number, attempt] : attempts_) {
+      for (const StoredAlert* stored : attempt.concern_alerts) {
+        const bool holds = number == latest.attempt() &&
+                           std::ranges::count(latest.concerns(), stored->alert.concern().kind(),
+                                              &v1::Concern::kind) > 0;
+        if (!holds && !stored->resolved_at) EndConcern(*stored);
+      }
+    }
+    const AlertedAttempt& attempt = attempts_[latest.attempt()];
+    for (const v1::Concern& concern : latest.concerns()) {
+      // One that began in an old log alerts if the job is still making steps.
+      const bool stale =
+          concern.seen().stale() && (!latest.has_progress() || latest.progress().seen().stale());
+      const bool told = std::ranges::any_of(attempt.concern_alerts, [&](const StoredAlert* it) {
+        return it->alert.concern().kind() == concern.kind();
+      });
+      if (stale || told || !wanted_.concerns.contains(concern.kind())) continue;
+      const v1::Observation& anchor = AnchorOf(attempt, concern.seen());
+      v1::Alert alert = ConcernAlert(job_.report, concern);
+      alert.set_id(StreamId(anchor.stream()) + "-" + absl::AsciiStrToLower(concern.kind()));
+      plan_.raised.push_back({.observation_id = ObservationId(anchor), .alert = std::move(alert)});
+    }
+  }
+
+  void EndConcern(const StoredAlert& stored) {
+    plan_.resolved.push_back(stored.alert.id());
+    StoredAlert& notice = plan_.notices.emplace_back(stored);
+    notice.notice = Notice::kConcernEnded;
+    notice.alert.set_id(stored.alert.id() + "-resolved");
+    notice.alert.set_replaces(stored.alert.id());
+  }
+
   void FollowVerdict(const AlertedAttempt& attempt) {
     const v1::Cause& cause = *attempt.cause;
-    const auto agrees = [&](const StoredAlert* stored) { return Agrees(stored->alert, cause); };
+    const auto agrees = [&](const StoredAlert* stored) { return Agrees(*stored, cause); };
     const auto right = std::ranges::find_if(attempt.standing, agrees);
     const bool told = right != attempt.standing.end();
     if (told) Refine(**right, attempt);
@@ -119,8 +195,8 @@ class Planner {
 
     // A rank's own failure stays a fact, so its alert gives way only to an alert by cause.
     const bool replaced = raised || (told && (*right)->alert.has_cause());
-    Resolve(attempt, Notice::kRevised, [&](const v1::Alert& alert) {
-      return (replaced || alert.has_cause()) && !Agrees(alert, cause);
+    Resolve(attempt, Notice::kRevised, [&](const StoredAlert& stored) {
+      return (replaced || stored.alert.has_cause()) && !Agrees(stored, cause);
     });
     if (!told && !raised && !attempt.standing.empty() && !attempt.standing[0]->alert.has_cause()) {
       Tell(Notice::kRevised, *attempt.standing[0], attempt,
@@ -129,10 +205,8 @@ class Planner {
   }
 
   bool CallsForAlert(const AlertedAttempt& attempt) const {
-    if (!wanted_.contains(attempt.cause->kind()) || !DiedLately(attempt)) return false;
-    const bool still_down =
-        job_.report.outcome() == v1::FAILED && job_.report.cause().attempt() == attempt.number;
-    if (still_down || !attempt.standing.empty()) return true;
+    if (!wanted_.causes.contains(attempt.cause->kind()) || !DiedLately(attempt)) return false;
+    if (StillDown(attempt) || !attempt.standing.empty()) return true;
     // The job has moved on, and only a death of another kind is news.
     return std::ranges::all_of(attempt.alerts, [&](const StoredAlert* stored) {
       return stored->alert.has_kind() && stored->alert.kind() != attempt.cause->kind();
@@ -140,7 +214,7 @@ class Planner {
   }
 
   void Raise(const AlertedAttempt& attempt) {
-    const v1::Observation& anchor = AnchorOf(attempt);
+    const v1::Observation& anchor = AnchorOf(attempt, attempt.cause->seen());
     v1::Alert alert = CauseAlert(job_.report, *attempt.cause);
     alert.set_id(absl::StrCat(StreamId(anchor.stream()), "-cause-", ++by_cause_));
     if (!attempt.standing.empty()) alert.set_replaces(attempt.standing[0]->alert.id());
@@ -167,7 +241,7 @@ class Planner {
   void Resolve(const AlertedAttempt& attempt, Notice why, Predicate chosen) {
     const StoredAlert* first = nullptr;
     for (const StoredAlert* stored : attempt.standing) {
-      if (chosen(stored->alert) && Resolve(*stored) && first == nullptr) first = stored;
+      if (chosen(*stored) && Resolve(*stored) && first == nullptr) first = stored;
     }
     if (first != nullptr) Tell(why, *first, attempt, "resolved");
   }
@@ -198,7 +272,7 @@ class Planner {
   }
 
   const JudgedJob& job_;
-  const CauseKinds& wanted_;
+  const AlertRules& wanted_;
   std::map<std::uint32_t, AlertedAttempt> attempts_;
   std::size_t by_cause_ = 0;
   absl::flat_hash_set<std::string> resolved_;
@@ -207,7 +281,7 @@ class Planner {
 
 }  // namespace
 
-AlertPlan PlanAlerts(const JudgedJob& job, const CauseKinds& wanted) {
+AlertPlan PlanAlerts(const JudgedJob& job, const AlertRules& wanted) {
   return Planner(job, wanted).Plan();
 }
 

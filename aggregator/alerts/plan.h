@@ -14,11 +14,14 @@ struct JudgedJob {
   const v1::JobReport& report;
   // What the report was built from.
   std::span<const v1::Observation> observations;
+  absl::Time now;
+  // The alerts up to this number were raised by an earlier release.
+  std::int64_t last_migrated_alert = 0;
   // The ids of the observations that the alerts do not answer for yet, and of those among them that
   // have changed again since the report was built.
   absl::flat_hash_set<std::string> news;
   absl::flat_hash_set<std::string> unjudged;
-  // Oldest first, with no notices and no warnings.
+  // Oldest first, with no notices, and no warnings but those about concerns.
   std::vector<StoredAlert> alerts;
 };
 
@@ -32,6 +35,6 @@ struct AlertPlan {
 };
 
 // What makes a job's alerts agree with its verdict. It does no I/O and reads no clock.
-AlertPlan PlanAlerts(const JudgedJob& job, const CauseKinds& wanted);
+AlertPlan PlanAlerts(const JudgedJob& job, const AlertRules& wanted);
 
 }  // namespace firstfault

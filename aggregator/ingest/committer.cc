@@ -26,6 +26,9 @@ constexpr auto kHungAfter = std::chrono::seconds(10);
 constexpr auto kProbeEvery = std::chrono::milliseconds(1000);
 // A burst has gaps, and is over after one this long.
 constexpr auto kLull = std::chrono::milliseconds(500);
+// A commit costs as much as the work of several jobs. A longer wait would make groups so large that
+// an alert could be held up behind one.
+constexpr auto kGatherWorkFor = std::chrono::milliseconds(100);
 constexpr absl::Duration kRetryEvery = absl::Milliseconds(250);
 
 }  // namespace
@@ -51,8 +54,9 @@ void Committer::Submit(Upload upload, std::size_t bytes, Done done) {
     return done(absl::UnavailableError(stopped_ ? "stopping" : "too busy"));
   }
   queued_bytes_ += bytes;
+  pressed_ |= !upload.may_wait;
   queue_.push_back({std::move(upload), bytes, std::move(done), Clock::now()});
-  submitted_.notify_one();
+  if (pressed_ || queue_.size() == 1) submitted_.notify_one();
 }
 
 bool Committer::ready() const {
@@ -98,6 +102,8 @@ void Committer::Loop(const std::stop_token& stop) {
 std::vector<Committer::Submission> Committer::TakeGroup(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   submitted_.wait_for(lock, stop, in_burst_ ? kLull : kProbeEvery, [&] { return !queue_.empty(); });
+  if (!queue_.empty())
+    submitted_.wait_until(lock, stop, queue_.front().at + kGatherWorkFor, [&] { return pressed_; });
   queued_bytes_metric_.Set(static_cast<double>(queued_bytes_));
   std::vector<Submission> group;
   std::size_t entries = 0;
@@ -110,6 +116,7 @@ std::vector<Committer::Submission> Committer::TakeGroup(const std::stop_token& s
     bytes += next.bytes;
   }
   queued_bytes_ -= bytes;
+  pressed_ = !queue_.empty();
   if (!queue_.empty() && !failing_) {
     last_behind_ = Clock::now();
     in_burst_ = true;
@@ -145,7 +152,8 @@ absl::Status Committer::Commit(const std::vector<Submission>& group) {
   if (!status.ok()) return status;
 
   if (alerts > 0) new_alerts_.Ring();
-  if (observations > 0) news_.Ring();
+  // The judge looks often enough for work.
+  if (observations > 0 && !std::ranges::all_of(uploads, &Upload::may_wait)) news_.Ring();
   presence_.Stored(presence);
   observations_.Increment(static_cast<double>(observations));
   alerts_.Increment(static_cast<double>(alerts));

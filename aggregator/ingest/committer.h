@@ -17,8 +17,8 @@
 
 namespace firstfault {
 
-// Stores uploads on a thread of its own. It never waits for a group to fill: what arrives during
-// one commit goes into the next.
+// Stores uploads on a thread of its own. What arrives during one commit goes into the next, and
+// only uploads that may wait are held back for a group to fill.
 class Committer {
  public:
   using Done = std::function<void(const absl::Status&)>;
@@ -80,6 +80,8 @@ class Committer {
   std::condition_variable_any submitted_;
   std::deque<Submission> queue_;
   std::size_t queued_bytes_ = 0;
+  // Some upload in the queue may not wait.
+  bool pressed_ = false;
   std::jthread thread_;
 };
 

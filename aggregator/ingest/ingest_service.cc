@@ -12,13 +12,22 @@
 #include "aggregator/server/access.h"
 #include "aggregator/server/grpc_glue.h"
 #include "aggregator/store/bounds.h"
+#include "base/clock.h"
+#include "base/printable.h"
 #include "firstfault/v1/ingest.grpc.pb.h"
 #include "model/values.h"
+#include "upgrade/observation.h"
 
 namespace firstfault {
 namespace {
 
 constexpr int kWaitingCalls = 32;
+constexpr absl::Duration kNameOldAgentsEvery = absl::Minutes(1);
+
+bool IsFromFirstRelease(const v1::IngestRequest& request) {
+  return request.agent().version().starts_with("0.1.") ||
+         std::ranges::any_of(request.observations(), HasRetiredFields);
+}
 
 std::string Flatten(const grpc::ByteBuffer& buffer) {
   std::vector<grpc::Slice> slices;
@@ -50,6 +59,8 @@ struct IngestService::Shared {
   prometheus::Counter& malformed;
   std::unique_ptr<grpc::ServerCompletionQueue> queue;
   v1::IngestService::WithRawMethod_Ingest<v1::IngestService::Service> service;
+  std::shared_ptr<const Grammar> grammar = Grammar::Create({}).value();
+  std::atomic<std::int64_t> named_old_agent_ns = INT64_MIN;
   std::atomic<int> streams = 0;
   std::vector<std::jthread> threads;
 };
@@ -68,6 +79,13 @@ class IngestService::Stream {
   void StepDone(bool ok) { (this->*next_)(ok); }
 
  private:
+  // What has become of the requests that may wait. They can outlast the stream.
+  struct WaitingRequests {
+    std::atomic<int> count = 0;
+    std::atomic<std::uint64_t> committed = 0;
+    std::atomic<bool> refused = false;
+  };
+
   explicit Stream(Shared& shared) : shared_(shared) {}
 
   void Accepted(bool ok) {
@@ -98,21 +116,51 @@ class IngestService::Stream {
     if (first && request.agent().id().empty()) {
       return Finish(absl::InvalidArgumentError("a stream's first request needs agent.id"));
     }
+    if (IsFromFirstRelease(request))
+      return RefuseOldAgent(first ? request.agent().host() : agent_.host);
     NoteContact(request, first);
-    NoteDamage(Repair(request), malformed);
+    NoteDamage(Repair(shared_.grammar->secrets, request), malformed);
     if (NoteWrongClock(agent_.host, request) && !std::exchange(warned_of_clock_, true)) {
       spdlog::warn("the clock on {} is {:+.1f} s from ours; reports allow for that", agent_.host,
                    request.clock().ahead_seconds());
     }
+    Store(request, first, bytes.size());
+  }
 
-    sequence_ = request.sequence();
-    const bool heartbeat = !first && !request.closing() && request.observations().empty() &&
-                           request.coverage().empty();
-    if (heartbeat && shared_.committer.ready()) return Acknowledge();
-    shared_.committer.Submit(
-        {agent_.id, TakeAll(*request.mutable_observations()), TakeAll(*request.mutable_coverage())},
-        bytes.size(),
-        [this](const absl::Status& status) { status.ok() ? Acknowledge() : Finish(status); });
+  void Store(v1::IngestRequest& request, bool first, std::size_t bytes) {
+    const std::uint64_t sequence = request.sequence();
+    const bool routine = !first && !request.closing() && shared_.committer.ready();
+    const bool heartbeat = request.observations().empty() && request.coverage().empty();
+    if (routine && heartbeat && waiting_->count == 0) return Acknowledge(sequence);
+    Upload upload{agent_.id, TakeAll(*request.mutable_observations()),
+                  TakeAll(*request.mutable_coverage()), routine && request.may_wait()};
+    if (!upload.may_wait) {
+      return shared_.committer.Submit(std::move(upload), bytes,
+                                      [this, sequence](const absl::Status& status) {
+                                        status.ok() ? Acknowledge(sequence) : Finish(status);
+                                      });
+    }
+    ++waiting_->count;
+    shared_.committer.Submit(std::move(upload), bytes,
+                             [waiting = waiting_, sequence](const absl::Status& status) {
+                               if (!status.ok()) waiting->refused = true;
+                               if (!waiting->refused) waiting->committed = sequence;
+                               --waiting->count;
+                             });
+    Acknowledge(std::max(acknowledged_, waiting_->committed.load()));
+  }
+
+  // It keeps what it could not send, and tries again until it is upgraded.
+  void RefuseOldAgent(const std::string& host) {
+    const absl::Time now = SteadyNow();
+    if (now - kNameOldAgentsEvery > absl::FromUnixNanos(shared_.named_old_agent_ns)) {
+      shared_.named_old_agent_ns = absl::ToUnixNanos(now);
+      spdlog::warn("the agent on {} is of release 0.1, and is refused; upgrade firstfault-agent",
+                   Printable(host, kMaxNameBytes));
+    }
+    Finish(absl::FailedPreconditionError(
+        "requests of release 0.1 are no longer read; upgrade firstfault-agent and keep its "
+        "--state-dir, and it then sends all that is waiting"));
   }
 
   void NoteContact(const v1::IngestRequest& request, bool first) {
@@ -134,9 +182,11 @@ class IngestService::Stream {
                  agent_.host, repaired, malformed);
   }
 
-  void Acknowledge() {
+  void Acknowledge(std::uint64_t sequence) {
+    if (waiting_->refused) return Finish(absl::UnavailableError("a request could not be stored"));
+    acknowledged_ = sequence;
     v1::IngestResponse response;
-    response.set_sequence(sequence_);
+    response.set_sequence(sequence);
     *response.mutable_received_at() = ToTimestamp(agent_.last_heard);
     *response.mutable_answered_at() = ToTimestamp(absl::Now());
     const grpc::Slice slice(response.SerializeAsString());
@@ -168,7 +218,8 @@ class IngestService::Stream {
   grpc::ByteBuffer buffer_;
   void (Stream::*next_)(bool) = &Stream::Accepted;
   AgentContact agent_;
-  std::uint64_t sequence_ = 0;
+  std::uint64_t acknowledged_ = 0;
+  std::shared_ptr<WaitingRequests> waiting_ = std::make_shared<WaitingRequests>();
   bool warned_ = false;
   bool warned_of_clock_ = false;
 };

@@ -6,7 +6,7 @@
 
 #include "aggregator/store/bounds.h"
 #include "model/evidence.h"
-#include "upgrade/observation.h"
+#include "rules/mask_texts.h"
 
 namespace firstfault {
 namespace {
@@ -49,6 +49,7 @@ class Repairs {
     for (std::string& reader : *observation.mutable_readers()) Name(reader, kMaxNameBytes);
     any_ |= FitLabels(*observation.mutable_labels());
     ForEachMutableSighting(observation, [&](v1::Sighting& seen) { Times(seen); });
+    if (observation.has_work()) any_ |= FitMessage(*observation.mutable_work(), kMaxWorkBytes);
     if (observation.ByteSizeLong() > kMaxObservationBytes) Shorten(observation);
   }
 
@@ -114,10 +115,10 @@ bool ParseLeniently(const std::string& bytes, v1::IngestRequest& request, int& l
   return true;
 }
 
-int Repair(v1::IngestRequest& request) {
+int Repair(const Secrets& secrets, v1::IngestRequest& request) {
+  MaskTexts(secrets, request);
   std::map<std::string, int> repaired;
   for (v1::Observation& observation : *request.mutable_observations()) {
-    Upgrade(observation);
     Repairs repairs;
     repairs.Observation(observation);
     if (repairs.any()) ++repaired[observation.stream().job_id()];

@@ -112,6 +112,16 @@ std::string ExcludeList(const std::vector<v1::HostSummary>& hosts) {
   return absl::StrJoin(names, ",");
 }
 
+void AddAlerts(std::vector<StoredAlert> alerts, v1::WatchAlertsResponse& response) {
+  for (StoredAlert& stored : alerts) {
+    if (stored.notice == Notice::kNone) {
+      *response.add_alerts() = std::move(stored.alert);
+    } else if (stored.notice == Notice::kConcernEnded) {
+      *response.add_alerts() = ResolvedAlert(std::move(stored.alert));
+    }
+  }
+}
+
 }  // namespace
 
 Queries::Queries(const Database& database, AlertFeed& feed)
@@ -201,7 +211,7 @@ absl::Status Queries::WatchAlerts(const v1::WatchAlertsRequest& request,
   for (bool first = true; !stop.stop_requested(); first = false) {
     const std::uint64_t rings = feed_.bell().rings();
     AlertPage page;
-    AlertRange range;
+    AlertRange range{.with_notices = true};
     absl::Status status = sessions_.Run([&](Sql& sql) {
       range.last = ReadCounters(sql).last_alert;
       range.after = static_cast<std::int64_t>(std::min<std::uint64_t>(cursor, range.last));
@@ -215,8 +225,8 @@ absl::Status Queries::WatchAlerts(const v1::WatchAlertsRequest& request,
 
     v1::WatchAlertsResponse response;
     response.set_cursor(cursor = page.last);
-    for (StoredAlert& stored : page.alerts) *response.add_alerts() = std::move(stored.alert);
-    if ((first || !page.alerts.empty()) && !send(response)) return absl::OkStatus();
+    AddAlerts(std::move(page.alerts), response);
+    if ((first || !response.alerts().empty()) && !send(response)) return absl::OkStatus();
     if (page.last < range.last) continue;
 
     // However many wait, together they ask the database about a thousand times a second at most.

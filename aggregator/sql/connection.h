@@ -67,6 +67,9 @@ class Sql {
   // Changes the database's own settings, so call it only once the data is known to be ours.
   virtual void Adopt() = 0;
 
+  // Gives up what the files still hold of rows that were replaced. Call it outside Write.
+  virtual void EraseReplacedRows() = 0;
+
   // True if this connection holds the lock, which lasts until it closes or its process dies.
   virtual bool TryLock(std::int32_t key) = 0;
 

@@ -138,6 +138,9 @@ class Postgres final : public Sql {
 
   void Adopt() override {}
 
+  // The server vacuums by itself.
+  void EraseReplacedRows() override {}
+
   bool TryLock(std::int32_t key) override {
     if (locks_.contains(key)) return true;
     if (SelectInt(kTryLock, {key}) == 0) return false;

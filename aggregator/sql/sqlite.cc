@@ -72,6 +72,7 @@ class Sqlite final : public Sql {
     sqlite3_busy_timeout(opened, static_cast<int>(absl::ToInt64Milliseconds(kBusyTimeout)));
     CheckpointOnClose(false);
     Execute("PRAGMA synchronous = FULL");
+    Execute("PRAGMA secure_delete = ON");
     Execute("PRAGMA cache_size = -16384");
     Execute("PRAGMA journal_size_limit = 67108864");
     Execute("PRAGMA temp_store = MEMORY");
@@ -121,6 +122,8 @@ class Sqlite final : public Sql {
     }
     Check(result);
   }
+
+  void EraseReplacedRows() override { Execute("PRAGMA wal_checkpoint(TRUNCATE)"); }
 
   bool TryLock(std::int32_t key) override {
     if (lock_file_ < 0) {

@@ -14,6 +14,7 @@ inline constexpr std::size_t kMaxJobIdBytes = 512;
 inline constexpr std::size_t kMaxNameBytes = 255;
 inline constexpr std::size_t kMaxKeyPartBytes = 4096;
 inline constexpr std::size_t kMaxObservationBytes = 4 << 20;
+inline constexpr std::size_t kMaxWorkBytes = 512 << 10;
 inline constexpr std::size_t kMaxAlertBytes = 64 << 10;
 inline constexpr std::size_t kMaxLabels = 64;
 inline constexpr std::size_t kMaxLabelBytes = 255;

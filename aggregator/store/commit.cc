@@ -106,6 +106,13 @@ ChangedObservations FindChanges(Sql& sql, std::span<const Upload* const> uploads
   return std::move(changes).Against(sql, "observations");
 }
 
+// Healthy jobs send their steps every few seconds, and those seldom change a verdict.
+bool IsRoutine(const Changes<v1::Observation>::Entry& entry) {
+  const auto not_finite = [](const v1::Stretch& it) { return it.has_not_finite() && !it.closed(); };
+  return entry.has_row && entry.message->has_work() &&
+         std::ranges::none_of(entry.message->work().stretches(), not_finite);
+}
+
 // Takes each entry's data, and leaves its message.
 void StoreObservations(Sql& sql, ChangedObservations& changed, std::int64_t commit_number,
                        JobNews& news) {
@@ -113,7 +120,7 @@ void StoreObservations(Sql& sql, ChangedObservations& changed, std::int64_t comm
   std::vector<SqlValues> new_rows;
   std::vector<SqlValues> replacements;
   for (auto& entry : changed) {
-    news.Add(*entry.message);
+    news.Add(*entry.message, IsRoutine(entry));
     std::vector<SqlValues>& rows = entry.has_row ? replacements : new_rows;
     rows.push_back({entry.id, entry.message->stream().job_id(), commit_number});
     rows.back().emplace_back(std::move(entry.data));
@@ -150,7 +157,7 @@ std::vector<StoredAlert> AlertsFor(const ChangedObservations& changed,
   const auto add = [&](const std::string& observation_id, std::optional<v1::Alert> alert) {
     if (!alert) return;
     *alert->mutable_created_at() = ToTimestamp(options.now);
-    if (options.alert_on.causes.empty()) {
+    if (!options.alert_on.follow_verdicts()) {
       alert->clear_kind();
       alert->clear_action();
     }
@@ -206,10 +213,12 @@ std::size_t StoreUploads(Sql& sql, std::span<const Upload* const> uploads,
   for (const auto& entry : changed) observations.push_back(entry.message);
   RecordSitesAndHosts(sql, observations, options.now);
 
-  if (!options.alert_on.causes.empty()) {
+  if (options.alert_on.follow_verdicts()) {
     std::set<std::string> job_ids;
-    for (const auto& entry : changed) job_ids.insert(entry.message->stream().job_id());
-    Unsettle(sql, job_ids, counters.last_commit, options.now);
+    for (const auto& entry : changed) {
+      if (!IsRoutine(entry)) job_ids.insert(entry.message->stream().job_id());
+    }
+    Unsettle(sql, job_ids, counters.last_commit - 1, options.now);
   }
   std::vector<StoredAlert> alerts = making_alerts.get();
   BlameKnownHardware(sql, alerts, options.now);

@@ -15,12 +15,8 @@ struct Upload {
   std::string agent_id;
   std::vector<v1::Observation> observations;
   std::vector<v1::JobCoverage> coverage;
-};
-
-// What alerts, beside each rank's first failure.
-struct AlertRules {
-  bool warnings = false;
-  CauseKinds causes;
+  // As in IngestRequest.
+  bool may_wait = false;
 };
 
 struct CommitOptions {

@@ -2,12 +2,12 @@
 
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+#include <google/protobuf/message_lite.h>
 
 #include <string>
 #include <string_view>
 
 #include "aggregator/sql/connection.h"
-#include "upgrade/observation.h"
 
 // How messages go into columns and come back.
 namespace firstfault {
@@ -28,12 +28,6 @@ inline Blob Encode(const google::protobuf::MessageLite& message) {
 // False for a damaged row, which readers skip and the next write replaces.
 inline bool Decode(std::string_view bytes, google::protobuf::MessageLite& message) {
   return message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()));
-}
-
-inline bool Decode(std::string_view bytes, v1::Observation& observation) {
-  if (!observation.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) return false;
-  Upgrade(observation);
-  return true;
 }
 
 }  // namespace firstfault

@@ -1,5 +1,7 @@
 #include "aggregator/store/job_filter.h"
 
+#include <fmt/format.h>
+
 #include <set>
 
 #include "absl/strings/ascii.h"
@@ -10,6 +12,7 @@
 #include "base/duration.h"
 #include "base/printable.h"
 #include "base/text.h"
+#include "model/concerns.h"
 #include "model/host_job.h"
 
 namespace firstfault {
@@ -65,6 +68,22 @@ absl::Status RequireKinds(const v1::ListJobsRequest& request, absl::Time start, 
                          attempt, "k.failed_at >= ? AND k.kind IN ", *list, ")"),
             {SqlTime(start)});
   }
+  return absl::OkStatus();
+}
+
+absl::Status RequireConcern(const std::string& names, JobFilter& filter) {
+  if (names.empty()) return absl::OkStatus();
+  std::set<std::string> conditions;
+  for (const absl::string_view name : absl::StrSplit(names, ',')) {
+    const std::optional<std::string> kind =
+        ParseConcernKind(std::string(absl::StripAsciiWhitespace(name)));
+    if (!kind) {
+      return Refuse(std::string(name), fmt::format("a kind of concern; use one of {}",
+                                                   fmt::join(kConcernKinds, ", ")));
+    }
+    conditions.insert("j.concerns LIKE '%(" + *kind + ")%'");
+  }
+  Require(filter, "(" + absl::StrJoin(conditions, " OR ") + ")");
   return absl::OkStatus();
 }
 
@@ -126,6 +145,7 @@ absl::StatusOr<JobFilter> MakeJobFilter(const v1::ListJobsRequest& request, absl
   JobFilter filter = *std::move(labels);
   if (!request.since().empty()) Require(filter, kJobIsAsRecentAs, {SqlTime(*start)});
   if (absl::Status status = RequireKinds(request, *start, filter); !status.ok()) return status;
+  if (absl::Status status = RequireConcern(request.concern(), filter); !status.ok()) return status;
   RequireNames(request, *start, filter);
   return filter;
 }
@@ -146,6 +166,13 @@ std::string LabelKeys(const Labels& labels) {
   std::set<std::string> keys;
   for (const auto& [name, value] : labels) keys.insert(LabelKey(absl::StrCat(name, "=", value)));
   return absl::StrJoin(keys, "");
+}
+
+std::string ConcernKeys(const v1::JobSummary& job) {
+  std::string keys;
+  for (const v1::Concern& concern : job.concerns())
+    absl::StrAppend(&keys, "(", concern.kind(), ")");
+  return keys;
 }
 
 }  // namespace firstfault

@@ -33,8 +33,9 @@ absl::StatusOr<absl::Time> StartOfPeriod(const std::string& since, absl::Time no
 // A condition that leaves out what is filed under a host's name and belongs to no job.
 std::string IsRealJob(const std::string& id_column);
 
-// The columns `owner` and `labels`, which the filters read.
+// The columns `owner`, `labels` and `concerns`, which the filters read.
 std::string OwnerOf(const Labels& labels);
 std::string LabelKeys(const Labels& labels);
+std::string ConcernKeys(const v1::JobSummary& job);
 
 }  // namespace firstfault

@@ -8,11 +8,8 @@
 #include "absl/strings/str_cat.h"
 #include "aggregator/store/bounds.h"
 #include "aggregator/store/encoding.h"
-#include "aggregator/store/recurrence.h"
 #include "base/process.h"
-#include "model/evidence.h"
 #include "model/values.h"
-#include "report/alerts.h"
 
 namespace firstfault {
 namespace {
@@ -31,18 +28,8 @@ void AddLabels(const Labels& labels, v1::JobSummary& job) {
 void AddEarlierState(const v1::JobSummary& stored, v1::JobSummary& job) {
   AddLabels(stored.labels(), job);
   *job.mutable_first_seen() = stored.first_seen();
-  if (stored.failed()) {
-    job.set_failed(true);
-    job.set_failure(stored.failure());
-  }
   job.set_alerts(std::min<std::uint64_t>(std::uint64_t{stored.alerts()} + job.alerts(),
                                          std::numeric_limits<std::uint32_t>::max()));
-}
-
-std::string SearchText(const v1::JobSummary& job) {
-  std::string text = job.job_id();
-  for (const auto& [name, value] : job.labels()) absl::StrAppend(&text, "\n", name, "=", value);
-  return absl::AsciiStrToLower(text);
 }
 
 std::vector<v1::AgentCoverage> ReadCoverage(Sql& sql, const std::string& job_id) {
@@ -63,21 +50,20 @@ std::vector<v1::AgentCoverage> ReadCoverage(Sql& sql, const std::string& job_id)
 
 }  // namespace
 
-void JobNews::Add(const v1::Observation& observation) {
-  v1::JobSummary& job = jobs_[observation.stream().job_id()];
-  AddLabels(observation.labels(), job);
-  if (job.failed() || !HasGpuFailure(observation)) return;
-  job.set_failed(true);
-  job.set_failure(FailureName(observation));
+void JobNews::Add(const v1::Observation& observation, bool routine) {
+  AddLabels(observation.labels(), jobs_[observation.stream().job_id()]);
+  if (!routine) pressing_.insert(observation.stream().job_id());
 }
 
 void JobNews::Add(const v1::JobCoverage& coverage) {
   AddLabels(coverage.labels(), jobs_[coverage.job_id()]);
+  pressing_.insert(coverage.job_id());
 }
 
 void JobNews::Add(const v1::Alert& alert) {
   v1::JobSummary& job = jobs_[alert.job_id()];
   job.set_alerts(job.alerts() + 1);
+  pressing_.insert(alert.job_id());
 }
 
 void JobNews::Store(Sql& sql, absl::Time now) {
@@ -97,13 +83,18 @@ void JobNews::Store(Sql& sql, absl::Time now) {
     FitLabels(*job.mutable_labels());
     const auto alias = job.labels().find("slurm_job_id");
     rows.push_back({id, alias == job.labels().end() ? id : alias->second, SearchText(job),
-                    SqlTime(now), Encode(job), OwnerOf(job.labels()), LabelKeys(job.labels()), 1});
+                    SqlTime(now), Encode(job), OwnerOf(job.labels()), LabelKeys(job.labels()), 1,
+                    pressing_.contains(id) ? 1 : 0});
   }
-  sql.InsertRows("INSERT INTO jobs (id, alias, search, updated_at, data, owner, labels, revision)",
-                 std::move(rows),
-                 "ON CONFLICT (id) DO UPDATE SET alias = excluded.alias, search = excluded.search, "
-                 "updated_at = excluded.updated_at, data = excluded.data, owner = excluded.owner, "
-                 "labels = excluded.labels, revision = jobs.revision + 1");
+  sql.InsertRows(
+      "INSERT INTO jobs (id, alias, search, updated_at, data, owner, labels, revision, "
+      "pressing_revision)",
+      std::move(rows), R"(ON CONFLICT (id) DO UPDATE SET alias = excluded.alias,
+    search = excluded.search, updated_at = excluded.updated_at, data = excluded.data,
+    owner = excluded.owner, labels = excluded.labels, revision = jobs.revision + 1,
+    pressing_revision = CASE WHEN excluded.pressing_revision > 0
+      THEN jobs.revision + 1 ELSE jobs.pressing_revision END,
+    due_at = CASE WHEN excluded.pressing_revision > 0 THEN 0 ELSE jobs.due_at END)");
 }
 
 std::optional<std::string> FindJob(Sql& sql, const std::string& name) {
@@ -120,13 +111,15 @@ std::vector<v1::JobSummary> ListJobs(Sql& sql, const JobFilter& filter, std::int
   values.emplace_back(limit);
   std::vector<v1::JobSummary> jobs;
   sql.Select(
-      "SELECT j.data, j.owner, j.outcome, j.failed_at, a.data FROM (SELECT * FROM jobs j WHERE " +
+      "SELECT j.data, j.owner, j.outcome, j.failed_at, a.data, j.verdict "
+      "FROM (SELECT * FROM jobs j WHERE " +
           filter.condition +
           " ORDER BY updated_at DESC, id LIMIT ?) j LEFT JOIN failed_attempts a "
           "ON a.job_id = j.id AND a.attempt = j.attempt ORDER BY j.updated_at DESC, j.id",
       values, [&](const SqlRow& row) {
         v1::JobSummary job;
         if (!Decode(row.Bytes(0), job)) return;
+        if (v1::JobSummary judged; Decode(row.Bytes(5), judged)) job.MergeFrom(judged);
         if (!row.Bytes(1).empty()) job.set_owner(row.Text(1));
         job.set_outcome(static_cast<v1::Outcome>(row.Int(2)));
         if (!row.Bytes(4).empty() && Decode(row.Bytes(4), *job.mutable_cause())) {
@@ -137,18 +130,10 @@ std::vector<v1::JobSummary> ListJobs(Sql& sql, const JobFilter& filter, std::int
   return jobs;
 }
 
-void FillJobColumns(Sql& sql) {
-  std::vector<SqlValues> rows;
-  sql.Select("SELECT id, data FROM jobs", {}, [&](const SqlRow& row) {
-    v1::JobSummary job;
-    if (!Decode(row.Bytes(1), job) || job.labels().empty()) return;
-    rows.push_back(
-        {row.Text(0), "", "", 0, Blob{}, OwnerOf(job.labels()), LabelKeys(job.labels())});
-  });
-  // Every row exists, so this is an update of many at once.
-  sql.InsertRows("INSERT INTO jobs (id, alias, search, updated_at, data, owner, labels)",
-                 std::move(rows),
-                 "ON CONFLICT (id) DO UPDATE SET owner = excluded.owner, labels = excluded.labels");
+std::string SearchText(const v1::JobSummary& job) {
+  std::string text = job.job_id();
+  for (const auto& [name, value] : job.labels()) absl::StrAppend(&text, "\n", name, "=", value);
+  return absl::AsciiStrToLower(text);
 }
 
 std::int64_t ReadObservations(

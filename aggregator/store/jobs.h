@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -17,7 +18,8 @@ namespace firstfault {
 // What one commit adds to the list of jobs.
 class JobNews {
  public:
-  void Add(const v1::Observation& observation);
+  // A job whose news is all routine is judged at leisure.
+  void Add(const v1::Observation& observation, bool routine);
   void Add(const v1::JobCoverage& coverage);
   void Add(const v1::Alert& alert);
 
@@ -25,6 +27,7 @@ class JobNews {
 
  private:
   std::map<std::string, v1::JobSummary> jobs_;
+  std::set<std::string> pressing_;
 };
 
 // The id under which a job is stored, given that id or a Slurm array task's other one.
@@ -33,8 +36,8 @@ std::optional<std::string> FindJob(Sql& sql, const std::string& name);
 // The most recently updated first.
 std::vector<v1::JobSummary> ListJobs(Sql& sql, const JobFilter& filter, std::int64_t limit);
 
-// Gives the jobs of schema 1 the columns that the filters read.
-void FillJobColumns(Sql& sql);
+// The column `search`.
+std::string SearchText(const v1::JobSummary& job);
 
 // Visits a job's observations that changed after a commit, and returns the latest such commit.
 std::int64_t ReadObservations(

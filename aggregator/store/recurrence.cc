@@ -14,6 +14,7 @@
 #include "model/values.h"
 #include "report/alerts.h"
 #include "report/attempts/writer.h"
+#include "report/words/order.h"
 #include "report/words/wording.h"
 
 namespace firstfault {
@@ -81,6 +82,16 @@ void RecordSites(Sql& sql, std::span<const v1::Observation* const> observations,
       THEN excluded.last_seen_at ELSE job_sites.last_seen_at END)");
 }
 
+std::string FailureName(const v1::Observation& observation) {
+  if (!observation.asserts().empty()) {
+    return FitName(SiteName(observation.asserts(0)), kMaxNameBytes);
+  }
+  for (const v1::Evidence& evidence : observation.evidence()) {
+    if (IsGpuFailure(evidence)) return v1::ErrorKind_Name(evidence.error());
+  }
+  return kUnplacedAssert;
+}
+
 void RecordHosts(Sql& sql, std::span<const v1::Observation* const> observations) {
   std::map<std::string, SqlValues> rows;
   for (const v1::Observation* observation : observations) {
@@ -104,14 +115,23 @@ void RecordHosts(Sql& sql, std::span<const v1::Observation* const> observations)
 
 }  // namespace
 
-std::string FailureName(const v1::Observation& observation) {
-  if (!observation.asserts().empty()) {
-    return FitName(SiteName(observation.asserts(0)), kMaxNameBytes);
+std::optional<std::string> FirstGpuFailure(std::span<const v1::Observation> observations) {
+  // An assert's own line says more than the error that it caused, whichever was printed first.
+  using Order = std::tuple<bool, absl::Time, std::uint32_t, std::string_view>;
+  const v1::Observation* first = nullptr;
+  Order earliest;
+  for (const v1::Observation& part : observations) {
+    const auto error = std::ranges::find_if(part.evidence(), IsGpuFailure);
+    const bool asserted = !part.asserts().empty();
+    if (!asserted && error == part.evidence().end()) continue;
+    const v1::Sighting& seen = asserted ? part.asserts(0).seen() : error->seen();
+    const Order order(!asserted && error->error() == v1::DEVICE_ASSERT, RoughTime(seen),
+                      seen.line(), part.stream().log());
+    if (first != nullptr && earliest <= order) continue;
+    first = &part;
+    earliest = order;
   }
-  for (const v1::Evidence& evidence : observation.evidence()) {
-    if (IsGpuFailure(evidence)) return v1::ErrorKind_Name(evidence.error());
-  }
-  return kUnplacedAssert;
+  return first == nullptr ? std::nullopt : std::optional(FailureName(*first));
 }
 
 void RecordSitesAndHosts(Sql& sql, std::span<const v1::Observation* const> observations,

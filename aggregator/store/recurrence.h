@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -11,8 +12,8 @@
 // What failures have in common across jobs: their sites and their hosts.
 namespace firstfault {
 
-// "Indexing.cu:1515" or an error's kind, for an observation that HasFailure.
-std::string FailureName(const v1::Observation& observation);
+// A job's earliest assert or other GPU fault, as "Indexing.cu:1515" or an error's kind.
+std::optional<std::string> FirstGpuFailure(std::span<const v1::Observation> observations);
 
 void RecordSitesAndHosts(Sql& sql, std::span<const v1::Observation* const> observations,
                          absl::Time now);

@@ -5,7 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "aggregator/store/jobs.h"
+#include "aggregator/store/old_rows.h"
 #include "aggregator/store/recurrence.h"
 
 namespace firstfault {
@@ -93,12 +93,24 @@ constexpr const char* kMigrations[] = {R"(
   CREATE TABLE unsettled_jobs (id TEXT PRIMARY KEY, after_commit BIGINT NOT NULL,
     stage BIGINT NOT NULL, due_at BIGINT NOT NULL);
 )",
-                                       // Failed jobs are judged again, for their dates and hosts.
+                                       // Routine work waits for `due_at`, and `pressing_revision`
+                                       // is the latest with other news. `verdict` is the part of
+                                       // the job's summary that its verdict gives.
                                        R"(
   ALTER TABLE job_sites ADD COLUMN last_seen_at BIGINT NOT NULL DEFAULT 0;
   UPDATE job_sites SET last_seen_at = seen_at;
+
+  ALTER TABLE firstfault ADD COLUMN last_migrated_alert BIGINT NOT NULL DEFAULT 0;
+  UPDATE firstfault SET last_migrated_alert = last_alert;
+
+  ALTER TABLE jobs ADD COLUMN due_at BIGINT NOT NULL DEFAULT 0;
+  ALTER TABLE jobs ADD COLUMN pressing_revision BIGINT NOT NULL DEFAULT 0;
+  ALTER TABLE jobs ADD COLUMN concerns TEXT NOT NULL DEFAULT '';
+  ALTER TABLE jobs ADD COLUMN verdict BYTEA NOT NULL DEFAULT '';
+  DROP INDEX jobs_to_judge;
   UPDATE jobs SET revision = 0, judged = -1
-    WHERE judged >= revision AND id IN (SELECT job_id FROM failed_attempts);
+    WHERE judged >= revision AND id IN (SELECT job_id FROM observations);
+  CREATE INDEX jobs_to_judge ON jobs (revision, due_at, updated_at, id) WHERE judged < revision;
 )"};
 
 constexpr std::int64_t kSchemaVersion = std::ssize(kMigrations);
@@ -121,20 +133,20 @@ std::int64_t KnownVersion(Sql& sql) {
 void Migrate(Sql& sql) {
   KnownVersion(sql);
   sql.Adopt();
+  std::int64_t found = 0;
   sql.Write([&] {
-    const std::int64_t found = KnownVersion(sql);
+    found = KnownVersion(sql);
     for (std::int64_t version = found; version < kSchemaVersion; ++version) {
       for (const absl::string_view statement :
            absl::StrSplit(kMigrations[version], ';', absl::SkipWhitespace())) {
         sql.Execute(absl::StrReplaceAll(statement, {{"TEXT", sql.text_type()}}));
       }
     }
-    if (found == 1) {
-      FillJobColumns(sql);
-      FillSiteIds(sql);
-    }
+    if (found == 1) FillSiteIds(sql);
+    if (found == 1 || found == 2) UpgradeOldRows(sql);
     sql.Execute("UPDATE firstfault SET schema_version = ?", {kSchemaVersion});
   });
+  if (found == 1 || found == 2) sql.EraseReplacedRows();
 }
 
 Counters ReadCounters(Sql& sql) {

@@ -56,7 +56,7 @@ std::int64_t RankSeconds(const v1::JobReport& report, const v1::Attempt& attempt
 }
 
 // Returns when the job's cause happened.
-absl::Time StoreAttempts(Sql& sql, const Verdict& verdict) {
+absl::Time StoreAttempts(Sql& sql, Verdict& verdict) {
   const v1::JobReport& report = verdict.report;
   const std::string& job_id = report.job_id();
   std::map<std::uint32_t, StoredAttempt> outdated = ReadAttempts(sql, job_id);
@@ -104,6 +104,7 @@ absl::Time StoreAttempts(Sql& sql, const Verdict& verdict) {
                         FitName(cause.signature(), kMaxNameBytes), rank_seconds, OwnerOf(fitted),
                         labels, digest, Encode(cause)});
   }
+  verdict.changed |= !outdated.empty() || !attempts.empty();
   for (const auto& [number, stored] : outdated) DeleteAttempt(sql, job_id, number);
   sql.InsertRows(
       "INSERT INTO failed_attempts (job_id, attempt, failed_at, latest, kind, signature, "
@@ -114,16 +115,37 @@ absl::Time StoreAttempts(Sql& sql, const Verdict& verdict) {
   return job_failed_at;
 }
 
+// What the list of jobs takes from a verdict, beside the outcome and the cause.
+v1::JobSummary ForTheList(const Verdict& verdict) {
+  v1::JobSummary job;
+  if (const std::optional<std::string> failure = FirstGpuFailure(verdict.observations)) {
+    job.set_failed(true);
+    job.set_failure(*failure);
+  }
+  if (verdict.report.attempts().empty()) return job;
+  const v1::Attempt& latest = *verdict.report.attempts().rbegin();
+  *job.mutable_concerns() = latest.concerns();
+  if (latest.has_progress()) {
+    *job.mutable_progress() = latest.progress();
+    job.mutable_progress()->clear_series();
+    job.mutable_progress()->clear_checkpoints();
+  }
+  FitMessage(job, kMaxCauseBytes);
+  return job;
+}
+
 }  // namespace
 
 std::vector<Verdict> ListUnjudged(Sql& sql, absl::Time now, std::int64_t limit) {
+  // A rest that ends much later was set by a wrong clock.
+  const SqlValue from = SqlTime(now);
+  const SqlValue to = SqlTime(now + absl::Minutes(1));
   std::vector<Verdict> due;
   for (const std::string which : {"revision > 0", "revision = 0"}) {
     sql.Select("SELECT id, revision, updated_at FROM jobs WHERE judged < revision AND " + which +
-                   " AND rest_until NOT BETWEEN ? AND ? ORDER BY updated_at, id LIMIT ?",
-               // A rest that ends much later was set by a wrong clock.
-               {SqlTime(now), SqlTime(now + absl::Minutes(1)), limit - std::ssize(due)},
-               [&](const SqlRow& row) {
+                   " AND due_at NOT BETWEEN ? AND ? AND rest_until NOT BETWEEN ? AND ? "
+                   "ORDER BY due_at, updated_at, id LIMIT ?",
+               {from, to, from, to, limit - std::ssize(due)}, [&](const SqlRow& row) {
                  due.push_back({.revision = row.Int(1), .updated_at = row.Time(2)});
                  due.back().report.set_job_id(row.Text(0));
                });
@@ -141,20 +163,27 @@ bool HardwareJustFailed(Sql& sql, const std::string& job_id, absl::Time now) {
   return broken;
 }
 
-bool StoreVerdict(Sql& sql, Verdict& verdict, absl::Time rest_until) {
+bool StoreVerdict(Sql& sql, Verdict& verdict, Rest rest) {
   v1::JobReport& report = verdict.report;
-  if (sql.SelectInt("SELECT count(*) FROM jobs WHERE id = ? AND judged < ?",
-                    {report.job_id(), verdict.revision}) == 0) {
-    return false;
-  }
+  const v1::JobSummary listed = ForTheList(verdict);
+  const std::string concerns = ConcernKeys(listed);
+  bool due = false;
+  sql.Select("SELECT outcome, concerns FROM jobs WHERE id = ? AND judged < ?",
+             {report.job_id(), verdict.revision}, [&](const SqlRow& row) {
+               due = true;
+               verdict.changed = row.Int(0) != report.outcome() || row.Bytes(1) != concerns;
+             });
+  if (!due) return false;
   if (verdict.revision == 0) DateSites(sql, verdict.observations, verdict.updated_at);
   ApplyHostHistory(sql, verdict.updated_at, report);
   const absl::Time failed_at = StoreAttempts(sql, verdict);
   sql.Execute(
-      "UPDATE jobs SET judged = ?, rest_until = ?, outcome = ?, attempt = ?, failed_at = ? "
-      "WHERE id = ?",
-      {verdict.revision, SqlTime(rest_until), static_cast<std::int64_t>(report.outcome()),
-       report.attempt(), SqlTime(failed_at), report.job_id()});
+      "UPDATE jobs SET judged = ?, rest_until = ?, "
+      "due_at = CASE WHEN pressing_revision > ? THEN 0 ELSE ? END, "
+      "outcome = ?, attempt = ?, failed_at = ?, concerns = ?, verdict = ? WHERE id = ?",
+      {verdict.revision, SqlTime(rest.until), verdict.revision, SqlTime(rest.despite_work_until),
+       static_cast<std::int64_t>(report.outcome()), report.attempt(), SqlTime(failed_at), concerns,
+       Encode(listed), report.job_id()});
   return true;
 }
 

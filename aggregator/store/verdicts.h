@@ -21,16 +21,24 @@ struct Verdict {
   // What the report was built from, and the latest commit that changed any of it.
   std::vector<v1::Observation> observations;
   std::int64_t last_commit = 0;
+  // Set when it is stored: its outcome, a cause or the kinds of its concerns are not the last
+  // one's.
+  bool changed = false;
 };
 
-// The jobs whose verdict is due, each with a report that holds only its id. Those with news come
-// first, and then those that a migration left; both oldest first.
+// When a job may be judged again: after any news, and after routine work alone.
+struct Rest {
+  absl::Time until;
+  absl::Time despite_work_until;
+};
+
+// The jobs whose verdict is due, each with a report that holds only its id. Those with pressing
+// news come first, then those with routine work, and then those that a migration left.
 std::vector<Verdict> ListUnjudged(Sql& sql, absl::Time now, std::int64_t limit);
 
-// Applies the history of its hosts to the verdict and stores it. The job's next one is not due
-// before `rest_until`. Returns false if the job is gone, or has a verdict as new as this. Call it
-// within Sql::Write.
-bool StoreVerdict(Sql& sql, Verdict& verdict, absl::Time rest_until);
+// Applies the history of its hosts to the verdict and stores it. Returns false if the job is gone,
+// or has a verdict as new as this. Call it within Sql::Write.
+bool StoreVerdict(Sql& sql, Verdict& verdict, Rest rest);
 
 // Whether the job's latest cause is broken hardware, and happened a moment ago.
 bool HardwareJustFailed(Sql& sql, const std::string& job_id, absl::Time now);

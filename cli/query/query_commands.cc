@@ -40,6 +40,7 @@ struct QueryFlags {
   std::string since;
   std::vector<std::string> labels;
   std::string cause;
+  std::string concern;
   std::string host;
   std::string site;
   std::string signature;
@@ -114,6 +115,7 @@ absl::Status ShowJobs(const QueryClient& client, const QueryFlags& flags) {
   request.set_since(flags.since);
   request.mutable_label()->Assign(flags.labels.begin(), flags.labels.end());
   request.set_cause(flags.cause);
+  request.set_concern(flags.concern);
   request.set_host(flags.host);
   request.set_site(flags.site);
   request.set_signature(flags.signature);
@@ -165,9 +167,9 @@ void SetAction(Command& command, const std::shared_ptr<QueryFlags>& flags,
   command.Flag("json", &flags->json, "print JSON");
   AddClientFlags(command, &flags->client);
   command.Action([flags, action]() -> absl::Status {
-    const std::string texts[] = {flags->job_id, flags->search,    flags->outcome,
-                                 flags->since,  flags->cause,     flags->host,
-                                 flags->site,   flags->signature, flags->owner};
+    const std::string texts[] = {flags->job_id, flags->search, flags->outcome, flags->since,
+                                 flags->cause,  flags->host,   flags->site,    flags->signature,
+                                 flags->owner,  flags->concern};
     if (!std::ranges::all_of(texts, IsUtf8) || !std::ranges::all_of(flags->labels, IsUtf8)) {
       return absl::InvalidArgumentError("job ids, searches and filters are UTF-8");
     }
@@ -206,6 +208,7 @@ void AddJobsCommand(Command& program, const std::shared_ptr<QueryFlags>& flags) 
   jobs.Filter("label", &flags->labels, "only jobs with exactly this KEY=VALUE; may repeat");
   jobs.Filter("cause", &flags->cause,
               "only jobs whose cause is of one of these kinds: hang,signal");
+  jobs.Filter("concern", &flags->concern, "only jobs that have one of these concerns: nan,slowed");
   jobs.Filter("host", &flags->host, "only jobs that failed on this host");
   jobs.Filter("site", &flags->site, "only jobs that met the site with this id, from `sites`");
   jobs.Filter("signature", &flags->signature, "only jobs that met this failure, from `review`");

@@ -59,6 +59,19 @@ std::string StateName(v1::AgentState state) {
   return state == v1::AGENT_STATE_CLOSED ? "stopped" : "silent";
 }
 
+std::string StepCell(const v1::Progress& progress) {
+  const auto of = [](std::uint32_t total) { return total > 0 ? "/" + Grouped(total) : ""; };
+  if (progress.has_step()) return Grouped(progress.step()) + of(progress.total_steps());
+  if (!progress.has_epoch()) return "-";
+  return fmt::format("epoch {:g}{}", progress.epoch(), of(progress.total_epochs()));
+}
+
+std::string ConcernsCell(const v1::JobSummary& job) {
+  std::vector<std::string> kinds;
+  for (const v1::Concern& concern : job.concerns()) kinds.push_back(concern.kind());
+  return kinds.empty() ? "-" : fmt::format("{}", fmt::join(kinds, ","));
+}
+
 std::string CauseOf(const v1::JobSummary& job) {
   if (!job.has_cause()) return job.failed() ? job.failure() : "-";
   return CauseName(job.cause().kind()) + ": " + Printable(job.cause().summary(), kLongestSummary);
@@ -125,11 +138,13 @@ std::string Chart(const v1::ReviewResponse& review) {
 }  // namespace
 
 std::string RenderTable(const v1::ListJobsResponse& list, absl::Time now) {
-  std::vector<Row> rows{{"JOB", "OWNER", "OUTCOME", "FAILED", "UPDATED", "ALERTS", "CAUSE"}};
+  std::vector<Row> rows{
+      {"JOB", "OWNER", "OUTCOME", "FAILED", "UPDATED", "ALERTS", "STEP", "CONCERNS", "CAUSE"}};
   for (const v1::JobSummary& job : list.jobs()) {
     rows.push_back({job.job_id(), job.has_owner() ? job.owner() : "-", OutcomeName(job.outcome()),
                     job.has_failed_at() ? Ago(job.failed_at(), now) : "-",
-                    Ago(job.updated_at(), now), std::to_string(job.alerts()), CauseOf(job)});
+                    Ago(job.updated_at(), now), std::to_string(job.alerts()),
+                    StepCell(job.progress()), ConcernsCell(job), CauseOf(job)});
   }
   return Table(std::move(rows), list.truncated(), "no jobs");
 }

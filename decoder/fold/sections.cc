@@ -263,11 +263,10 @@ void Sections::Save(v1::LedgerState& state) const {
 
 void Sections::Restore(const v1::LedgerState& state) {
   ended_launchers_ = {state.ended_launchers().begin(), state.ended_launchers().end()};
-  launches_ended_ = std::max<std::uint32_t>(state.launches_ended(), ended_launchers_.size());
+  launches_ended_ = state.launches_ended();
   step_ended_ = state.launcher_gone();
   several_launchers_ = state.several_launchers();
   state_ = state.section();
-  bool died = over() || ledger_.has_failure();
   ledger_.ForEachPart([&](Ledger::Part& part) {
     const v1::Writer& writer = part.stream->writer;
     if (part.stream->failed && writer.has_local_rank())
@@ -276,10 +275,7 @@ void Sections::Restore(const v1::LedgerState& state) {
     const bool ended =
         !observation.asserts().empty() || std::ranges::any_of(observation.evidence(), TellsOfEnd);
     if (ended && observation.has_speaker()) ranks_heard_.insert(observation.speaker());
-    died |= ended;
   });
-  // State of version 1 has no section.
-  if (died && !state.has_section()) NoteStop();
 }
 
 }  // namespace firstfault

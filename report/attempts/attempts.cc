@@ -202,6 +202,13 @@ v1::Observation Outline(const v1::Observation& from) {
     evidence.clear_frame();
     evidence.clear_stack();
   }
+  if (into.has_work()) {
+    into.mutable_work()->clear_saves();
+    for (v1::Stretch& stretch : *into.mutable_work()->mutable_stretches()) {
+      stretch.clear_samples();
+      stretch.clear_recent();
+    }
+  }
   ForEachMutableSighting(into, [](v1::Sighting& seen) { seen.clear_path(); });
   // Clearing a field does not free it, but a copy has only what is left.
   return v1::Observation(into);

@@ -273,7 +273,10 @@ std::string RenderText(const v1::Alert& alert) {
   const std::string job =
       fmt::format("job {}{}", alert.job_id(),
                   alert.attempt() > 0 ? fmt::format(", attempt {}", alert.attempt()) : "");
-  if (alert.has_concern()) return Printable(job + ": " + alert.concern().summary());
+  if (alert.has_concern()) {
+    return Printable(job + (alert.has_resolved_at() ? ", no longer so: " : ": ") +
+                     alert.concern().summary());
+  }
   if (alert.has_cause()) return Printable(job + ": " + alert.cause().summary());
   const bool found = alert.has_finding();
   Identity identity = found ? IdentityOf(alert.finding()) : IdentityOf(alert.error());

@@ -7,6 +7,8 @@
 #include "aggregator/store/alerting/unsettled.h"
 #include "aggregator/store/commit.h"
 #include "aggregator/store/jobs.h"
+#include "model/concerns.h"
+#include "model/values.h"
 #include "tests/aggregator/fixtures.h"
 
 namespace firstfault {
@@ -34,13 +36,21 @@ class ByCauseTest : public DatabaseTest {
     observation.set_progress(++progress_);
     const Upload upload{"agent", {observation}};
     const Upload* const uploads[] = {&upload};
-    sql_->Write([&] { StoreUploads(*sql_, uploads, {now_, {.causes = wanted_}}); });
+    sql_->Write([&] { StoreUploads(*sql_, uploads, {now_, wanted_}); });
   }
 
   void News(std::uint32_t attempt = 0) {
     v1::Observation quiet = FailedRank(99);
     quiet.clear_asserts();
+    quiet.add_evidence()->set_role(v1::Evidence::DETAIL);
     Receive(quiet, attempt);
+  }
+
+  void Work(std::uint32_t attempt = 0) {
+    v1::Observation work = FailedRank(98);
+    work.clear_asserts();
+    work.mutable_work()->mutable_tally()->set_steps(progress_ + 1);
+    Receive(work, attempt);
   }
 
   Verdict VerdictOf(const Causes& causes, v1::Outcome outcome = v1::FAILED) {
@@ -62,7 +72,7 @@ class ByCauseTest : public DatabaseTest {
 
   // The alerts and notices since the last call.
   std::vector<std::string> Told() {
-    constexpr const char* kNotices[] = {"", "revised", "withdrawn", "recovered"};
+    constexpr const char* kNotices[] = {"", "revised", "withdrawn", "recovered", "ended"};
     const AlertPage page = ReadAlerts(*sql_, {told_, ReadCounters(*sql_).last_alert, "", true});
     told_ = page.last;
     std::vector<std::string> told;
@@ -70,6 +80,7 @@ class ByCauseTest : public DatabaseTest {
     for (const auto& [number, anchor, alert, notice, resolved_at] : page.alerts) {
       told.push_back(notice != Notice::kNone ? kNotices[static_cast<int>(notice)]
                      : alert.has_cause()     ? v1::Cause::Kind_Name(alert.kind())
+                     : alert.has_concern()   ? alert.concern().kind()
                                              : "by rank");
     }
     return told;
@@ -87,13 +98,22 @@ class ByCauseTest : public DatabaseTest {
     return Settle(VerdictOf(causes, outcome));
   }
 
+  std::vector<std::string> Worry(std::uint32_t attempt, const std::vector<std::string>& kinds) {
+    News(attempt);
+    Verdict verdict = VerdictOf(Causes(attempt + 1), v1::NO_FAILURE_SEEN);
+    for (const std::string& kind : kinds)
+      verdict.report.mutable_attempts()->rbegin()->add_concerns()->set_kind(kind);
+    return Settle(verdict);
+  }
+
   std::int64_t Firing() {
     return sql_->SelectInt("SELECT count(*) FROM alerts WHERE notice = 0 AND resolved_at = 0");
   }
 
   const v1::Cause hang_ = Died(v1::Cause::HANG);
   const v1::Cause exception_ = Died(v1::Cause::EXCEPTION);
-  CauseKinds wanted_{v1::Cause::HANG, v1::Cause::EXCEPTION, v1::Cause::DEVICE_ASSERT};
+  AlertRules wanted_{.causes = {v1::Cause::HANG, v1::Cause::EXCEPTION, v1::Cause::DEVICE_ASSERT},
+                     .concerns = {kNanConcern}};
   absl::Time now_ = absl::FromUnixSeconds(1'800'000'000);
   std::uint64_t progress_ = 0;
   std::int64_t told_ = 0;
@@ -168,7 +188,7 @@ TEST_F(ByCauseTest, AnAlertByRankGivesWayOnlyToAnotherChosenCause) {
 }
 
 TEST_F(ByCauseTest, WhatHappenedBeforeTheFlagRaisesNothing) {
-  const CauseKinds chosen = std::exchange(wanted_, {});
+  const AlertRules chosen = std::exchange(wanted_, {});
   News(0);
   Receive(FailedRank(2), 1);
   wanted_ = chosen;
@@ -181,12 +201,54 @@ TEST_F(ByCauseTest, AVerdictThatIsOutOfDateResolvesNoNewerFailure) {
   Receive(FailedRank(0), 0);
   v1::Observation running = FailedRank(0);
   running.clear_asserts();
+  running.add_evidence()->set_role(v1::Evidence::DETAIL);
   Receive(running, 1);
   const Verdict early = VerdictOf({Died(v1::Cause::DEVICE_ASSERT), std::nullopt}, v1::RECOVERED);
   Receive(FailedRank(0), 1);
   EXPECT_THAT(Settle(early), ElementsAre("by rank", "by rank", "recovered"));
   EXPECT_EQ(Firing(), 1);
   EXPECT_TRUE(FindUnsettled(*sql_, "j"));
+}
+
+TEST_F(ByCauseTest, AConcernAlertsOnceInEachAttemptAndEndsWithIt) {
+  EXPECT_THAT(Worry(0, {kNanConcern, kSlowedConcern}), ElementsAre("NAN"));
+  EXPECT_THAT(Worry(0, {kNanConcern}), IsEmpty());
+  EXPECT_THAT(Worry(1, {kNanConcern}), ElementsAre("NAN", "ended"));
+  EXPECT_THAT(Worry(1, {}), ElementsAre("ended"));
+  EXPECT_THAT(Worry(1, {kNanConcern}), IsEmpty());
+  EXPECT_EQ(Firing(), 0);
+}
+
+TEST_F(ByCauseTest, AnAlertOfAnEarlierReleaseGivesWayOnlyToAnotherFailure) {
+  EXPECT_THAT(Judge({hang_}), ElementsAre("HANG"));
+  sql_->Execute("UPDATE firstfault SET last_migrated_alert = last_alert");
+  EXPECT_THAT(Judge({Died(v1::Cause::HANG, {7}, v1::Cause::RETRY)}), IsEmpty());
+  EXPECT_THAT(Judge({exception_}), IsEmpty());
+  v1::Cause later = exception_;
+  later.mutable_seen()->set_line(99);
+  EXPECT_THAT(Judge({later}), ElementsAre("EXCEPTION", "revised"));
+}
+
+TEST_F(ByCauseTest, WorkIsNewsOfADeathOnlyAtFirstAndRoutineWorkIsNone) {
+  v1::Cause cause = exception_;
+  *cause.mutable_seen()->mutable_read_at() = ToTimestamp(now_ - absl::Hours(1));
+  Work();
+  EXPECT_THAT(Settle(VerdictOf({cause})), IsEmpty());
+  Work();
+  EXPECT_FALSE(FindUnsettled(*sql_, "j"));
+
+  *cause.mutable_seen()->mutable_read_at() = ToTimestamp(now_);
+  const Verdict changed = VerdictOf({cause});
+  Unsettle(*sql_, {"j"}, changed.last_commit, now_);
+  EXPECT_THAT(Settle(changed), ElementsAre("EXCEPTION"));
+}
+
+TEST_F(ByCauseTest, AnAlertWhoseLineIsTakenBackIsWithdrawn) {
+  EXPECT_THAT(Judge({exception_}), ElementsAre("EXCEPTION"));
+  v1::Observation blank = FailedRank(99);
+  blank.clear_asserts();
+  Receive(blank, 0);
+  EXPECT_THAT(Settle(VerdictOf({}, v1::NO_FAILURE_SEEN)), ElementsAre("withdrawn"));
 }
 
 }  // namespace

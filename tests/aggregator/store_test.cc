@@ -19,6 +19,7 @@
 #include "aggregator/store/recurrence.h"
 #include "aggregator/store/retention.h"
 #include "aggregator/store/schema.h"
+#include "aggregator/store/verdicts.h"
 #include "base/process.h"
 #include "model/values.h"
 
@@ -189,7 +190,51 @@ TEST_P(StoreTest, AReplayIsNotNews) {
   const v1::JobSummary job = ListJobs(*sql_, {}, 1).at(0);
   EXPECT_EQ(job.updated_at().seconds(), job.first_seen().seconds());
   EXPECT_EQ(job.alerts(), 1);
-  EXPECT_EQ(job.failure(), "k.cu:7");
+}
+
+TEST_P(StoreTest, RoutineWorkWaitsForItsVerdictAndOtherNewsDoesNot) {
+  v1::Observation work = Failure("j", 0);
+  work.clear_asserts();
+  work.set_source("work");
+  const auto step = [&] {
+    work.set_progress(work.progress() + 1);
+    work.mutable_work()->mutable_tally()->set_steps(work.progress());
+    Store({work});
+  };
+  const auto due = [&] { return ListUnjudged(*sql_, now_, 10); };
+  const auto conclude = [&](Verdict verdict) {
+    const Rest rest{now_ - absl::Seconds(1), now_ + absl::Seconds(15)};
+    sql_->Write([&] { EXPECT_TRUE(StoreVerdict(*sql_, verdict, rest)); });
+  };
+  step();
+  conclude(due().at(0));
+  step();
+  EXPECT_TRUE(due().empty());
+
+  now_ += absl::Seconds(16);
+  Verdict overtaken = due().at(0);
+  step();
+  conclude(overtaken);
+  EXPECT_TRUE(due().empty());
+
+  Store({Failure("j", 0)});
+  overtaken = due().at(0);
+  Store({Failure("j", 1)});
+  step();
+  conclude(overtaken);
+  EXPECT_EQ(due().size(), 1);
+}
+
+TEST_P(StoreTest, AnAlertWhoseObservationIsBlankStillHasAnAttempt) {
+  v1::Observation observation = Failure("j", 0);
+  Store({observation});
+  observation.clear_asserts();
+  observation.set_progress(1);
+  Store({observation});
+  std::vector<StoredAlert> alerts = Alerts();
+  AttemptCache().Number(*sql_, alerts);
+  EXPECT_TRUE(alerts.at(0).alert.has_attempt());
+  EXPECT_EQ(alerts.at(0).alert.attempt(), 0);
 }
 
 TEST_P(StoreTest, OfOneStreamsObservationsTheOneWithAFindingAlerts) {

@@ -26,7 +26,7 @@ class UplinkTest : public testing::Test, public v1::IngestService::Service {
       grpc::ServerReaderWriter<v1::IngestResponse, v1::IngestRequest>* stream) override {
     for (v1::IngestRequest request; stream->Read(&request);) {
       v1::IngestResponse response;
-      response.set_sequence(request.sequence());
+      response.set_sequence(request.sequence() - (request.may_wait() ? 1 : 0));
       if (ahead_) {
         *response.mutable_received_at() = ToTimestamp(absl::Now() + *ahead_);
         *response.mutable_answered_at() = response.received_at();
@@ -79,6 +79,24 @@ TEST_F(UplinkTest, KeepsWhatWasNotAcknowledgedAtAStop) {
   EXPECT_FALSE(Start().Stop(absl::Milliseconds(200)));
   EXPECT_EQ(outbox_.Unacknowledged().size(), 1);
   EXPECT_FALSE(said_goodbye_);
+}
+
+TEST_F(UplinkTest, AFailureOvertakesWorkWhichIsKeptUntilItIsCommitted) {
+  outbox_.Acknowledge(outbox_.Next(absl::ZeroDuration()));
+  v1::Observation work = FailedRank(0);
+  work.clear_asserts();
+  work.mutable_work()->mutable_tally()->set_steps(1);
+  outbox_.Observe({work});
+  Uplink uplink = Start();
+  ASSERT_TRUE(Eventually([&] { return uplink.connections() == 1; }));
+  EXPECT_EQ(outbox_.Unacknowledged().size(), 1);
+
+  outbox_.Observe({FailedRank(3)});
+  EXPECT_TRUE(Eventually([&] { return outbox_.Unacknowledged().empty(); }));
+  const std::lock_guard lock(mutex_);
+  ASSERT_EQ(findings_.size(), 2);
+  EXPECT_TRUE(findings_[0].may_wait());
+  EXPECT_FALSE(findings_[1].may_wait());
 }
 
 TEST_F(UplinkTest, MeasuresItsClockBeforeTheFirstFindingLeaves) {

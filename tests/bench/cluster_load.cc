@@ -74,8 +74,12 @@ v1::Observation Failure(const std::string& job, std::uint32_t rank, const std::s
   finding.mutable_seen()->set_line(88123);
   *finding.mutable_seen()->mutable_read_at() = ToTimestamp(absl::Now());
 
-  v1::HostError& error = *observation.add_errors();
-  error.set_kind(v1::DEVICE_ASSERT);
+  v1::Evidence& error = *observation.add_evidence();
+  error.set_row("assert-error");
+  error.set_role(v1::Evidence::FAILURE);
+  error.set_kind(v1::Cause::DEVICE_ASSERT);
+  error.set_error(v1::DEVICE_ASSERT);
+  error.set_says("hit a device-side assert");
   error.set_text("torch.AcceleratorError: CUDA error: device-side assert triggered");
   *error.mutable_seen() = finding.seen();
   error.mutable_seen()->set_line(92240);

@@ -2,7 +2,7 @@
 
 import time
 
-from protocol import Sender, failure, observation
+from protocol import Sender, error, failure, observation
 
 EMBEDDING = {
     "file": "/pytorch/aten/src/ATen/native/cuda/Indexing.cu",
@@ -38,8 +38,8 @@ def send_job(aggregator, job, ranks, failures, silent=(), labels=None):
         for order, (rank, finding) in enumerate(failures.items())
     ]
     for rank in set(range(ranks)) - set(failures) - set(silent):
-        error = {"kind": "COLLECTIVE_TIMEOUT", "text": TIMEOUT, "seen": seen(rank, 600_000)}
-        observations.append(observation(job, rank, labels=labels, errors=[error]))
+        timeout = error("COLLECTIVE_TIMEOUT", TIMEOUT, seen=seen(rank, 600_000))
+        observations.append(observation(job, rank, labels=labels, evidence=[timeout]))
         observations[-1].opens_failure = False
     for each in observations:
         each.writer.world_size = ranks

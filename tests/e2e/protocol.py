@@ -17,13 +17,18 @@ def _generate():
         sources = protos.glob("firstfault/v1/*.proto")
         subprocess.run(["protoc", "-I", protos, "--python_out", folder, *sources], check=True)
         sys.path.insert(0, folder)
-        names = ("model", "ingest", "query")
+        names = ("model", "ingest", "query", "retired")
         modules = [importlib.import_module(f"firstfault.v1.{name}_pb2") for name in names]
         sys.path.remove(folder)
     return modules
 
 
-model, ingest, query = _generate()
+model, ingest, query, retired = _generate()
+ERRORS = {
+    "GPU_FAULT": ("gpu-fault", "FAILURE", "GPU_FAULT", "had a GPU fault"),
+    "COLLECTIVE_TIMEOUT": ("collective-timeout", "VICTIM", "HANG", "timed out in a collective"),
+    "PEER_LOST": ("peer-lost", "VICTIM", "NETWORK", "lost a peer"),
+}
 
 
 def observation(job, rank, run=None, host=None, labels=None, **evidence):
@@ -42,6 +47,12 @@ def failure(job, rank, run=None, host=None, labels=None, **finding):
     """A rank's assert. Further keywords are fields of its finding."""
     finding = {"file": "/src/k.cu", "line": 7, "condition": "i < n", "lines": 1} | finding
     return observation(job, rank, run, host, labels, asserts=[finding])
+
+
+def error(kind, text, **fields):
+    """The evidence of an error that reports list under this kind."""
+    names = ("row", "role", "kind", "says")
+    return dict(zip(names, ERRORS[kind], strict=True)) | {"error": kind, "text": text} | fields
 
 
 def connect(aggregator, credentials=None):

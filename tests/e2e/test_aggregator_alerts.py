@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 from harness import free_port, run, wait_for
-from protocol import failure, observation, send
+from protocol import error, failure, observation, send
 from services import Alertmanager, Receiver, Slack, metric
 
 
@@ -176,8 +176,8 @@ def test_redaction_keeps_log_text_and_values_out_of_every_destination(cluster, s
     aggregator = cluster.aggregator("--redact-alerts", *flags)
     texts = dict.fromkeys(["message", "condition", "function"], "PRIVATE")
     lists = {"context": ["PRIVATE"], "later_messages": ["PRIVATE"], "values": [{"text": "PRIVATE"}]}
-    error = {"kind": "GPU_FAULT", "text": "PRIVATE", "context": ["PRIVATE"]}
-    send(aggregator, failure("j", 0, **texts, **lists), observation("j", 1, errors=[error]))
+    fault = error("GPU_FAULT", "PRIVATE", context=["PRIVATE"])
+    send(aggregator, failure("j", 0, **texts, **lists), observation("j", 1, evidence=[fault]))
 
     alerts = cluster.wait_for_alerts(2)
     wait_for(lambda: len(slack.texts()) == 2 and receiver.posts and "rank 1" in aggregator.log())

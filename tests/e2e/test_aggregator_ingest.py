@@ -1,7 +1,11 @@
+import json
+import sqlite3
+from contextlib import closing
+
 import grpc
 import pytest
 from harness import wait_for
-from protocol import Sender, failure, observation, send
+from protocol import Sender, error, failure, observation, retired, send
 from services import api, metric
 
 
@@ -25,10 +29,10 @@ def test_victims_old_failures_and_warnings_alert_no_one(cluster):
     aggregator = cluster.aggregator()
     send(
         aggregator,
-        observation("j", 0, errors=[{"kind": "PEER_LOST", "text": "closed"}]),
+        observation("j", 0, evidence=[error("PEER_LOST", "closed")]),
         failure("j", 1, seen={"stale": True}),
         observation("j", 2, warnings=[{"file": "w.cu", "line": 1}]),
-        observation("j", 3, errors=[{"kind": "GPU_FAULT", "text": "illegal address"}]),
+        observation("j", 3, evidence=[error("GPU_FAULT", "illegal address")]),
     )
     (alert,) = cluster.wait_for_alerts(1)
     assert (alert["rank"], alert["error"]["kind"]) == (3, "GPU_FAULT")
@@ -40,6 +44,72 @@ def test_heartbeats_are_acknowledged_without_a_commit_each(cluster):
     with Sender(aggregator) as sender:
         assert [sender.send() for _ in range(500)] == list(range(1, 501))
     assert metric(aggregator, "commit_duration_seconds_count") < 100
+
+
+def work(job, step):
+    stretch = {"first": {"number": 1}, "last": {"number": step, "done": step}, "lines": step}
+    made = observation(job, 0, work={"tally": {"steps": step}, "stretches": [stretch]})
+    made.source, made.progress = "work", step
+    return made
+
+
+def test_work_that_may_wait_is_acknowledged_only_once_it_is_stored(cluster):
+    aggregator = cluster.aggregator()
+    with Sender(aggregator) as sender, closing(sqlite3.connect(aggregator.db)) as db:
+        assert sender.send() == 1
+        db.execute("BEGIN IMMEDIATE")
+        assert [sender.send(work("j", step), may_wait=True) for step in (10, 20)] == [1, 1]
+        db.rollback()
+        assert sender.send() == 4
+        aggregator.kill()
+    aggregator.start()
+    assert aggregator.job("j")["progress"]["step"] == 20
+
+
+def test_work_that_could_not_be_stored_is_never_acknowledged(cluster):
+    aggregator = cluster.aggregator()
+    with Sender(aggregator) as sender, closing(sqlite3.connect(aggregator.db)) as db:
+        assert sender.send() == 1
+        db.execute("ALTER TABLE observations RENAME TO hidden")
+        assert sender.send(work("j", 10), may_wait=True) == 1
+        with pytest.raises(grpc.RpcError):
+            sender.send()
+
+
+@pytest.mark.parametrize("by", ["version", "fields"])
+def test_an_agent_of_the_first_release_is_told_to_upgrade_and_none_of_it_is_taken(cluster, by):
+    aggregator = cluster.aggregator()
+    old = failure("j", 0)
+    with Sender(aggregator) as sender, pytest.raises(grpc.RpcError) as refusal:
+        if by == "version":
+            sender.agent["version"] = "0.1.0"
+        else:
+            fields = retired.RetiredObservation(errors=[{"kind": "PEER_LOST", "text": "closed"}])
+            old.MergeFromString(fields.SerializeToString())
+        sender.send(old)
+    assert refusal.value.code() == grpc.StatusCode.FAILED_PRECONDITION
+    assert "upgrade firstfault-agent" in refusal.value.details()
+    assert "agent-host is of release 0.1" in aggregator.log()
+    assert api(aggregator, "jobs")["jobs"] == api(aggregator, "hosts")["hosts"] == []
+
+
+def test_secrets_that_an_agent_sends_are_masked_on_arrival(cluster):
+    aggregator = cluster.aggregator()
+    url = "https://ada:made-up-word@data.example.org/a"
+    labels = {"user": "ada", "wandb_api_key": "made-up-word"}
+    send(
+        aggregator,
+        failure("j", 0, labels=labels, message=url, context=["+ export DB_PASSWORD=made-up-word"]),
+        observation("j", 1, evidence=[error("GPU_FAULT", url, frame={"source": f"get('{url}')"})]),
+        coverage=[{"job_id": "j", "labels": labels, "gaps": [{"reason": f"no answer from {url}"}]}],
+    )
+    alerts = cluster.wait_for_alerts(2)
+    assert alerts[0]["finding"]["message"] == "https://ada:***@data.example.org/a"
+    assert alerts[0]["labels"] == {"user": "ada", "wandb_api_key": "***"}
+    shown = json.dumps([alerts, aggregator.job("j"), api(aggregator, "jobs"), aggregator.log()])
+    assert "made-up-word" not in shown
+    for file in cluster.folder.glob("firstfault.db*"):
+        assert b"made-up-word" not in file.read_bytes()
 
 
 def test_what_is_past_the_limits_is_repaired_and_still_alerts(cluster):

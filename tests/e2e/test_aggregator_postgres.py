@@ -148,9 +148,8 @@ def test_aggregators_raise_each_cause_once_and_resolve_a_large_job(cluster, post
     manager = cluster.own(Alertmanager(cluster.folder, cluster.webhook.url))
     flags = ["--alert-on", "all", "--alertmanager", manager.url]
     both = [cluster.aggregator(*flags, db=postgres.url) for _ in range(2)]
-    killed = [
-        observation(f"j{job}", 0, exit={"exit_code": -9, "blamed": True}) for job in range(20)
-    ]
+    kill = {"row": "worker-exit", "role": "EXIT", "kind": "SIGNAL", "exit_code": -9}
+    killed = [observation(f"j{job}", 0, evidence=[kill | {"blamed": True}]) for job in range(20)]
     for aggregator in both:
         send(aggregator, *killed)
     send(both[0], *(failure("large", rank, {"launcher_restart": 0}) for rank in range(1100)))

@@ -1,16 +1,22 @@
 """From a job's log, through a real agent, to the real Alertmanager, a webhook and Slack."""
 
 import json
+import os
 import sqlite3
+import time
 from contextlib import closing
 
 import pytest
-from harness import ROOT, append, assert_line, run, wait_for
-from protocol import observation, send
+from deaths import jobs
+from harness import BIN, ROOT, Daemon, append, assert_line, run, wait_for
 from services import Alertmanager, Postgres, Receiver, Slack, api
 
 STEPS = "".join(f"step {step} loss 1.9\n" for step in range(40))
 XID = "Mar  4 10:00:05 node02 kernel: NVRM: Xid (PCI:0000:2a:00): 79, GPU has fallen off the bus.\n"
+NO_GPU = (
+    "/venv/torch/cuda/__init__.py:129: UserWarning: CUDA initialization: CUDA unknown error - this "
+    "may be due to an incorrectly set up environment\n"
+)
 
 
 def traceback(error="KeyError: 'labels'", rank=2):
@@ -211,16 +217,91 @@ def test_without_the_flag_nothing_changes_and_giving_it_pages_nobody_for_the_pas
     assert on_call.posted() == ["recovered"]
 
 
-def test_a_released_database_alerts_nobody_again_and_released_agents_alert(
-    cluster, pager, tmp_path
-):
+@pytest.mark.parametrize("sample", ["sqlite-1.sql", "sqlite-2.sql"])
+def test_a_released_database_alerts_nobody_again(pager, tmp_path, sample):
     with closing(sqlite3.connect(tmp_path / "stored.db")) as db:
-        db.executescript((ROOT / "tests/stored/sqlite-1.sql").read_text())
+        db.executescript((ROOT / "tests/stored" / sample).read_text())
     on_call = pager("--alert-on", "all", "--retention", "0", db=tmp_path / "stored.db")
-    as_released = {"other_failure": {"text": "KeyError: 'labels'"}, "exit": {"exit_code": 1}}
-    send(on_call.aggregator, observation("old-agent", 0, **as_released))
-    cluster.wait_for_alerts(1)
-    assert on_call.posted() == ["old-agent"]
+    wait_for(lambda: api(on_call.aggregator, "review?since=3650d")["unjudged_jobs"] == 0)
+    assert on_call.posted() == []
+
+
+def losses(first, count, loss):
+    return "".join(f"step {step} loss {loss}\n" for step in range(first, first + count))
+
+
+def test_a_concern_warns_every_destination_once_and_is_resolved_when_it_ends(cluster, pager):
+    on_call = pager("--alert-on", "all")
+    command = [BIN / "firstfault", "watch", "--replay", "--aggregator", on_call.aggregator.address]
+    watch = cluster.own(Daemon(command, cluster.folder / "watch.log"))
+    on_call.prints("j", STEPS + losses(40, 10, "nan"))
+    on_call.prints("skipped", STEPS + losses(40, 1, "nan") + losses(41, 9, 1.8))
+
+    wait_for(lambda: on_call.firing() == [("j", "NAN", "NONE")])
+    (fired,) = on_call.manager.firing()
+    assert fired["labels"]["severity"] == "warning" and fired["annotations"]["owner"] == "ada"
+    (alert,) = cluster.wait_for_alerts(1)
+    assert (alert["concern"]["kind"], alert["concern"]["step"]) == ("NAN", 40)
+    assert alert["warning"] and not {"cause", "resolved_at"} & set(alert)
+    assert "NaN since step 40" in wait_for(on_call.slack.texts)[0]
+    wait_for(lambda: "job j: the loss has been NaN since step 40" in watch.log())
+
+    on_call.prints("j", losses(50, 10, 1.7))
+    wait_for(lambda: on_call.firing() == [])
+    wait_for(lambda: "resolved_at" in cluster.webhook.alerts()[0])
+    assert cluster.webhook.alerts()[0]["created_at"] == alert["created_at"]
+    wait_for(lambda: "no longer so" in on_call.slack.texts()[-1] and "no longer so" in watch.log())
+
+    on_call.prints("j", losses(60, 10, "nan"))
+    wait_for(lambda: api(on_call.aggregator, "jobs?concern=nan")["jobs"])
+    assert on_call.posted() == ["j"]
+
+
+def test_only_a_chosen_concern_of_a_fresh_log_alerts(cluster):
+    def prints(job, text):
+        append(cluster.logs / f"{job}.log", text)
+
+    for job in ("ended", "goes-on"):
+        prints(job, STEPS + losses(40, 10, "nan"))
+        os.utime(cluster.logs / f"{job}.log", (time.time() - 30 * 86400,) * 2)
+    prints("on-cpu", NO_GPU + STEPS)
+    aggregator = cluster.aggregator("--alert-on", "nan", "--redact-alerts")
+    cluster.agent(aggregator, cluster.logs)
+    wait_for(lambda: len(api(aggregator, "jobs?concern=nan,no-gpu")["jobs"]) == 3)
+
+    prints("goes-on", losses(50, 10, "nan"))
+    (alert,) = cluster.wait_for_alerts(1)
+    assert (alert["job_id"], alert["concern"]["summary"]) == ("goes-on", "NAN since step 40")
+    assert not alert["concern"].get("evidence")
+
+
+def test_steps_that_slow_down_alert_with_no_other_news(cluster):
+    def steps(first, count, start, pace):
+        times = (time.gmtime(start + pace * each) for each in range(count))
+        return "".join(
+            f"{time.strftime('%Y-%m-%d %H:%M:%S', when)} step {first + each} loss 1.9\n"
+            for each, when in enumerate(times)
+        )
+
+    aggregator = cluster.aggregator("--alert-on", "slowed")
+    cluster.agent(aggregator, cluster.logs)
+    start = time.time() - 4000
+    append(cluster.logs / "j.log", steps(0, 1000, start, 2))
+    wait_for(lambda: jobs(aggregator).get("j", {}).get("progress", {}).get("step") == 999)
+
+    append(cluster.logs / "j.log", steps(1000, 100, start + 2000, 10))
+    (alert,) = wait_for(cluster.webhook.alerts, timeout=60)
+    assert alert["concern"]["kind"] == "SLOWED"
+
+
+def test_a_job_that_is_run_again_in_a_truncated_log_has_recovered(cluster, pager):
+    on_call = pager("--alert-on", "all")
+    on_call.prints("j", STEPS + traceback() + worker_died())
+    wait_for(lambda: len(on_call.firing()) == 1)
+    (cluster.logs / "j.log").write_text("Starting training\n" + losses(0, 500, 2.5))
+    wait_for(lambda: on_call.firing() == [])
+    assert jobs(on_call.aggregator)["j"]["outcome"] == "RECOVERED"
+    assert on_call.posted() == ["j"]
 
 
 @pytest.mark.parametrize("kinds", ["hangs", "HANG,,SIGNAL", "KIND_UNSPECIFIED", "7", "\x1b[31m"])

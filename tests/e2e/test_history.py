@@ -2,6 +2,7 @@
 
 import json
 import os
+import sqlite3
 import time
 from contextlib import closing
 from datetime import datetime
@@ -10,7 +11,7 @@ from urllib.parse import urlencode
 import pytest
 from deaths import death, jobs, judge, seen
 from harness import append, assert_line, run, wait_for
-from protocol import failure, observation, send
+from protocol import error, failure, observation, send
 from services import Postgres, api, get
 
 INDUCTOR = "/tmp/torchinductor_{0}/l2/c{1}.py"
@@ -80,6 +81,41 @@ def test_jobs_are_filtered_by_their_verdicts(aggregator):
     site = {"FIRSTFAULT_HOST": "n2", "FIRSTFAULT_LABEL": "team=A"}
     text = run("firstfault", "jobs", "--aggregator", aggregator.address, env=site).stdout
     assert len(text.splitlines()) == 5 and "GPU out of memory: rank 0 on n1" in text
+
+
+def test_the_list_has_each_jobs_step_and_concerns(cluster, aggregator):
+    def steps(first, last, loss):
+        return "".join(f"step {step}/5000 loss {loss}\n" for step in range(first, last + 1))
+
+    append(cluster.logs / "well.log", steps(1, 1203, 1.93))
+    append(cluster.logs / "nan.log", steps(1, 20, 1.93) + steps(21, 30, "nan"))
+    cluster.agent(aggregator, cluster.logs)
+    wait_for(lambda: sum("progress" in job for job in jobs(aggregator).values()) == 2)
+
+    well, nan = jobs(aggregator)["well"], jobs(aggregator)["nan"]
+    assert (well["progress"]["step"], well["progress"]["loss"]) == (1203, 1.93)
+    assert not well["concerns"] and not well["progress"]["series"]
+    assert [(each["kind"], each["step"]) for each in nan["concerns"]] == [("NAN", 21)]
+    assert list(jobs(aggregator, "concern=slowed,Nan")) == ["nan"]
+    assert jobs(aggregator, "concern=no_gpu") == {}
+    row = aggregator.cli("jobs", "--concern", "nan").stdout.splitlines()[1]
+    assert row.split()[-3:] == ["30/5,000", "NAN", "-"]
+    refused = aggregator.cli("jobs", "--concern", "nan%")
+    assert refused.returncode == 2 and "NO_GPU" in refused.stderr
+
+
+def test_a_running_jobs_steps_are_news_and_take_no_more_room(cluster):
+    aggregator = cluster.aggregator()
+    cluster.agent(aggregator, cluster.logs)
+    stored, updates = [], []
+    for first, last in ((0, 10_000), (10_000, 100_000)):
+        append(cluster.logs / "j.log", "".join(f"step {n} loss 1.9\n" for n in range(first, last)))
+        wait_for(lambda last=last: aggregator.job("j").get("progress", {}).get("step") == last - 1)
+        with closing(sqlite3.connect(aggregator.db)) as db:
+            stored += db.execute("SELECT count(*), sum(length(data)) FROM observations")
+        updates.append(datetime.fromisoformat(jobs(aggregator)["j"]["updated_at"]))
+    assert all(rows == 1 and size < 8192 for rows, size in stored)
+    assert updates[0] < updates[1]
 
 
 def hours_since(timestamp):
@@ -175,8 +211,8 @@ def test_rank_hours_are_counted_only_where_they_are_known(cluster):
         "path": "/logs/rank1.log",
         "read_at": {"seconds": start["read_at"]["seconds"] + 200},
     }
-    timeout = {"kind": "COLLECTIVE_TIMEOUT", "text": "timed out", "seen": end}
-    sized = [failure("sized", 0, seen=start), observation("sized", 1, errors=[timeout])]
+    timeout = error("COLLECTIVE_TIMEOUT", "timed out", seen=end)
+    sized = [failure("sized", 0, seen=start), observation("sized", 1, evidence=[timeout])]
     sized[0].writer.world_size = 36
     judge(aggregator, *sized, failure("unsized", 0, seen=start))
 

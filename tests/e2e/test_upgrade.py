@@ -91,3 +91,31 @@ def test_a_released_agents_alerts_are_not_raised_again(cluster, text, state):
     agent.start()
     append(cluster.logs / "last.log", assert_line(line=99))
     assert cluster.wait_for_alerts(count + 1)[count]["finding"]["line"] == 99
+
+
+@pytest.mark.parametrize("state", ["kept", "lost"])
+def test_an_upgrade_raises_no_second_alert_by_cause_and_a_later_run_alerts(cluster, state):
+    def run(first):
+        steps = "".join(f"step {step} loss 1.9\n" for step in range(first, first + 20))
+        return "Starting training\n" + steps
+
+    died = TRACEBACK + "failed (exitcode: 1) local_rank: 0 (pid: 875) of binary: python3\n"
+    aggregator = released(cluster.aggregator, "--alert-on", "all")
+    agent = released(cluster.agent, aggregator, cluster.logs)
+    for job in ("dead", "again"):
+        append(cluster.logs / f"{job}.log", run(0) + died)
+    cluster.wait_for_alerts(2)
+    assert (agent.stop(), aggregator.stop()) == (0, 0)
+    if state == "lost":
+        for path in agent.state.iterdir():
+            path.unlink()
+
+    upgrade(aggregator)
+    upgrade(agent)
+    append(cluster.logs / "again.log", run(20))
+    wait_for(lambda: aggregator.job("again")["outcome"] == "RECOVERED")
+    append(cluster.logs / "again.log", died)
+    cluster.wait_for_alerts(3)
+    append(cluster.logs / "last.log", died)
+    alerts = [(alert["job_id"], alert["attempt"]) for alert in cluster.wait_for_alerts(4)]
+    assert alerts[2:] == [("again", 1), ("last", 0)]

@@ -58,6 +58,12 @@ Fields LabelsOf(const v1::Alert& alert) {
     labels["kind"] = v1::Cause::Kind_Name(alert.kind());
     labels["action"] = v1::Cause::Action_Name(alert.action());
   }
+  if (alert.has_concern()) {
+    labels["alertname"] = "FirstfaultJobConcern";
+    labels["site"] = "";
+    labels["kind"] = alert.concern().kind();
+    labels["action"] = v1::Cause::Action_Name(alert.action());
+  }
   // In order, since two names may clean up to one.
   for (const auto& [raw_name, value] : Fields(alert.labels().begin(), alert.labels().end())) {
     std::string name = raw_name;
@@ -86,10 +92,12 @@ Fields AnnotationsOf(const v1::Alert& alert) {
       {"values", brief(values)},
       {"meaning", brief(finding.meaning())},
       {"advice", brief(finding.advice())}};
-  if (!alert.has_kind()) return annotations;
+  if (!alert.has_action()) return annotations;
 
   const v1::Cause& cause = alert.cause();
   annotations["owner"] = brief(OwnerOf(alert.labels()));
+  if (!alert.concern().evidence().empty())
+    annotations["message"] = brief(alert.concern().evidence(0).text());
   if (!alert.has_cause()) return annotations;
   annotations["hosts"] = brief(absl::StrJoin(cause.hosts(), ", "));
   annotations["message"] = cause.evidence().empty() ? "" : brief(cause.evidence(0).text());

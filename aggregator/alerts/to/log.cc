@@ -17,9 +17,9 @@ class Log final : public Destination {
   std::vector<FollowUp> Note(const StoredAlert& stored, const DeliveryContext&) override {
     const v1::Alert& notice = stored.alert;
     spdlog::info("after alert {}: {}", notice.replaces(),
-                 stored.notice == Notice::kRevised     ? RenderText(notice)
+                 stored.notice == Notice::kWithdrawn   ? "its attempt has not failed after all"
                  : stored.notice == Notice::kRecovered ? "its job has recovered"
-                                                       : "its attempt has not failed after all");
+                                                       : RenderText(notice));
     return {};
   }
 

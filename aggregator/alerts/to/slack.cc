@@ -27,12 +27,17 @@ constexpr std::int64_t kUnannounced = -1;
 
 bool IsPermanent(int code) { return code >= 300 && code < 500 && code != 408 && code != 429; }
 
+// Failures, warnings and each kind of concern are told apart from each other.
+std::string TopicOf(const v1::Alert& alert) {
+  return alert.has_concern() ? alert.concern().kind() : fmt::format("{}", alert.warning());
+}
+
 std::string EpisodeOf(const v1::Alert& alert) {
-  return Digest(fmt::format("{} {} {}", alert.warning(), alert.attempt(), alert.job_id()));
+  return Digest(fmt::format("{} {} {}", TopicOf(alert), alert.attempt(), alert.job_id()));
 }
 
 std::string StreakOf(const v1::Alert& alert) {
-  return kStreakPrefix + Digest(fmt::format("{} {}", alert.warning(), alert.job_id()));
+  return kStreakPrefix + Digest(fmt::format("{} {}", TopicOf(alert), alert.job_id()));
 }
 
 // A sweep or a Slurm array is many jobs that fail together.
@@ -100,7 +105,7 @@ class Slack final : public Destination {
           context.now - streak->started_at > kStreakEndsAfter) {
         streak.reset();
       }
-      if (episode && stored.alert.has_cause()) {
+      if (episode && (stored.alert.has_cause() || stored.alert.has_concern())) {
         Update(stored, agenda, context.now);
       } else if (episode) {
         episode->last_alert = stored.number;
@@ -131,7 +136,7 @@ class Slack final : public Destination {
     const bool looping = streak && streak->rounds >= kPostedAtOnce;
     if (agenda[EpisodeOf(notice.alert)] && !(looping && notice.notice == Notice::kRecovered)) {
       Update(notice, agenda, context.now);
-    } else if (looping) {
+    } else if (looping && notice.notice != Notice::kConcernEnded) {
       agenda.MakeDue(*streak, Wait(streak->rounds - kPostedAtOnce));
     }
     return agenda.changes();

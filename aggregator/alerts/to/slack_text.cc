@@ -54,7 +54,8 @@ std::string Where(const v1::Group& group) {
 
 // The last lines of a message. Without --alert-on, that is the link alone.
 std::string Ending(const v1::Alert& alert) {
-  return Row("Owner", alert.has_kind() ? OwnerOf(alert.labels()) : "", kLongestName) + Link(alert);
+  return Row("Owner", alert.has_action() ? OwnerOf(alert.labels()) : "", kLongestName) +
+         Link(alert);
 }
 
 std::string CauseText(const v1::Alert& alert) {
@@ -64,9 +65,16 @@ std::string CauseText(const v1::Alert& alert) {
          Row("Doubt", cause.doubt()) + Row("Next", WhatToDo(cause.action())) + Ending(alert);
 }
 
+std::string ConcernText(const v1::Alert& alert) {
+  return Heading(alert) + (alert.has_resolved_at() ? ", no longer so: " : ", a warning: ") +
+         Code(alert.concern().summary(), kLongestQuote) + Row("Concern", alert.concern().kind()) +
+         Ending(alert);
+}
+
 }  // namespace
 
 std::string SlackFirstFailure(const v1::Alert& alert) {
+  if (alert.has_concern()) return ConcernText(alert);
   if (alert.has_cause()) return Heading(alert) + ": " + CauseText(alert);
   const v1::Finding& finding = alert.finding();
   const Identity identity = alert.has_finding() ? IdentityOf(finding) : IdentityOf(alert.error());
@@ -87,6 +95,7 @@ std::string SlackFirstFailure(const v1::Alert& alert) {
 
 std::string SlackUpdate(const StoredAlert& news) {
   const v1::Alert& alert = news.alert;
+  if (alert.has_concern()) return ConcernText(alert);
   switch (news.notice) {
     case Notice::kRecovered:
       return Heading(alert) + " failed, and the job has since recovered" + Link(alert);

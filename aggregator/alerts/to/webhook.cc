@@ -40,6 +40,24 @@ class Webhook final : public Destination {
     return step;
   }
 
+  std::vector<FollowUp> Note(const StoredAlert& notice, const DeliveryContext& context) override {
+    if (notice.notice != Notice::kConcernEnded) return {};
+    return {{.id = std::to_string(notice.number),
+             .first_alert = notice.number,
+             .last_alert = notice.number,
+             .started_at = context.now,
+             .due_at = context.now}};
+  }
+
+  DeliveryStep Continue(const FollowUp& due, const DeliveryContext& context) override {
+    AlertPage page = context.feed.Read(
+        context.sql, {.after = due.first_alert - 1, .last = due.last_alert, .with_notices = true});
+    if (page.alerts.empty()) return {};  // Retention has taken the job.
+    page.alerts[0].alert = ResolvedAlert(page.alerts[0].alert);
+    const HttpReply reply = poster_.Post(Body(page.alerts));
+    return DeliveryStep::After(reply, reply.code == kTooLarge);
+  }
+
   HttpReply SendTest(const v1::Alert& alert) override {
     const StoredAlert stored{.alert = alert};
     return poster_.Post(Body({&stored, 1}));

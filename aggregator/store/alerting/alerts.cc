@@ -14,6 +14,12 @@ constexpr std::size_t kPageBytes = 1 << 20;
 
 }  // namespace
 
+v1::Alert ResolvedAlert(v1::Alert notice) {
+  notice.set_id(notice.replaces());
+  notice.clear_replaces();
+  return notice;
+}
+
 void InsertNewAlerts(Sql& sql, std::vector<StoredAlert>& alerts, std::int64_t& last_alert) {
   SqlValues ids;
   for (const StoredAlert& stored : alerts) ids.emplace_back(stored.alert.id());
@@ -46,6 +52,10 @@ void RewriteAlert(Sql& sql, const v1::Alert& alert) {
 
 std::int64_t LastAlertOf(Sql& sql, const std::string& job_id) {
   return sql.SelectInt("SELECT max(number) FROM alerts WHERE job_id = ?", {job_id});
+}
+
+std::int64_t LastMigratedAlert(Sql& sql) {
+  return sql.SelectInt("SELECT last_migrated_alert FROM firstfault");
 }
 
 AlertPage ReadAlerts(Sql& sql, const AlertRange& range) {

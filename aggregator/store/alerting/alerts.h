@@ -15,6 +15,16 @@ namespace firstfault {
 
 using CauseKinds = std::set<v1::Cause::Kind>;
 
+// What alerts, beside each rank's first failure.
+struct AlertRules {
+  bool warnings = false;
+  CauseKinds causes;
+  std::set<std::string> concerns;
+
+  // --alert-on was given.
+  bool follow_verdicts() const { return !causes.empty() || !concerns.empty(); }
+};
+
 // What becomes of alerts is stored among them, so that it is delivered in order and at least once.
 // A notice is no alert: its `replaces` names one, and its `cause` is the verdict now, if any.
 enum class Notice : std::int64_t {
@@ -24,6 +34,8 @@ enum class Notice : std::int64_t {
   // The attempt has not failed after all.
   kWithdrawn,
   kRecovered,
+  // The notice is a copy of the concern's alert, with its `resolved_at`.
+  kConcernEnded,
 };
 
 struct StoredAlert {
@@ -35,6 +47,9 @@ struct StoredAlert {
   std::optional<absl::Time> resolved_at;
 };
 
+// For those who hear of alerts alone: the alert that a notice of kConcernEnded is about.
+v1::Alert ResolvedAlert(v1::Alert notice);
+
 // Drops from `alerts` those whose id is known, and stores the rest after `last_alert`.
 void InsertNewAlerts(Sql& sql, std::vector<StoredAlert>& alerts, std::int64_t& last_alert);
 
@@ -43,6 +58,9 @@ void RewriteAlert(Sql& sql, const v1::Alert& alert);
 
 // The number of the job's latest alert or notice, or zero.
 std::int64_t LastAlertOf(Sql& sql, const std::string& job_id);
+
+// The alerts up to this number were raised by an earlier release.
+std::int64_t LastMigratedAlert(Sql& sql);
 
 struct AlertRange {
   std::int64_t after = 0;

@@ -22,11 +22,13 @@ std::optional<Unsettled> FindUnsettled(Sql& sql, const std::string& job_id) {
   return found;
 }
 
-void Unsettle(Sql& sql, const std::set<std::string>& job_ids, std::int64_t commit, absl::Time now) {
+void Unsettle(Sql& sql, const std::set<std::string>& job_ids, std::int64_t after_commit,
+              absl::Time now) {
   std::vector<SqlValues> rows;
   rows.reserve(job_ids.size());
   for (const std::string& id : job_ids) {
-    rows.push_back({id, commit - 1, SqlStage(Unsettled::Stage::kNew), SqlTime(now + kReopenAfter)});
+    rows.push_back(
+        {id, after_commit, SqlStage(Unsettled::Stage::kNew), SqlTime(now + kReopenAfter)});
   }
   sql.InsertRows("INSERT INTO unsettled_jobs (id, after_commit, stage, due_at)", std::move(rows),
                  "ON CONFLICT (id) DO NOTHING");
@@ -37,13 +39,14 @@ void Hold(Sql& sql, const std::string& job_id, absl::Time now) {
               {SqlStage(Unsettled::Stage::kHeld), SqlTime(now + kHoldFor), job_id});
 }
 
-void SettleUpTo(Sql& sql, const std::string& job_id, std::int64_t commit) {
+void SettleUpTo(Sql& sql, const std::string& job_id, std::int64_t commit, std::int64_t revision) {
   sql.Execute("UPDATE unsettled_jobs SET after_commit = ?, stage = ? WHERE id = ?",
               {commit, SqlStage(Unsettled::Stage::kNew), job_id});
   sql.Execute(
       "DELETE FROM unsettled_jobs WHERE id = ? AND NOT EXISTS "
-      "(SELECT 1 FROM observations WHERE job_id = ? AND commit_number > ?)",
-      {job_id, job_id, commit});
+      "(SELECT 1 FROM observations o JOIN jobs j ON j.id = o.job_id WHERE o.job_id = ? "
+      "AND o.commit_number > ? AND (j.pressing_revision > ? OR j.judged > ?))",
+      {job_id, job_id, commit, revision, revision});
 }
 
 void ReopenUnsettled(Sql& sql, absl::Time now) {
@@ -53,8 +56,10 @@ void ReopenUnsettled(Sql& sql, absl::Time now) {
   if (sql.SelectInt("SELECT count(*) FROM unsettled_jobs" + due) == 0) return;
   sql.Write([&] {
     ReadCounters(sql);
-    sql.Execute(absl::StrCat("UPDATE jobs SET revision = revision + 1 WHERE id IN ",
-                             "(SELECT id FROM unsettled_jobs", due, ")"));
+    sql.Execute(
+        absl::StrCat("UPDATE jobs SET revision = revision + 1, pressing_revision = revision + 1, "
+                     "due_at = 0 WHERE id IN (SELECT id FROM unsettled_jobs",
+                     due, ")"));
     sql.Execute("UPDATE unsettled_jobs SET stage = ?" + due + " AND stage = ?",
                 {SqlStage(Unsettled::Stage::kReleased), SqlStage(Unsettled::Stage::kHeld)});
     sql.Execute("UPDATE unsettled_jobs SET due_at = ?" + due, {SqlTime(now + kReopenAfter)});

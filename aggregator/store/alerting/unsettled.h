@@ -9,6 +9,7 @@
 
 // With --alert-on, a job is unsettled from its news until its alerts agree with its verdict. That
 // is stored, so a crash loses no alert, and jobs that ended before the flag was given raise none.
+// Routine work unsettles a job only once it has changed the verdict.
 namespace firstfault {
 
 struct Unsettled {
@@ -29,9 +30,11 @@ struct Unsettled {
 std::optional<Unsettled> FindUnsettled(Sql& sql, const std::string& job_id);
 
 // Call these three within Sql::Write.
-void Unsettle(Sql& sql, const std::set<std::string>& job_ids, std::int64_t commit, absl::Time now);
+void Unsettle(Sql& sql, const std::set<std::string>& job_ids, std::int64_t after_commit,
+              absl::Time now);
 void Hold(Sql& sql, const std::string& job_id, absl::Time now);
-void SettleUpTo(Sql& sql, const std::string& job_id, std::int64_t commit);
+// `commit` and `revision` are those of the verdict that the alerts now agree with.
+void SettleUpTo(Sql& sql, const std::string& job_id, std::int64_t commit, std::int64_t revision);
 
 // Releases the jobs that were held for long enough. They are judged again, as are those that were
 // left unsettled, by a crash for one.
