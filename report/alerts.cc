@@ -107,7 +107,7 @@ v1::Alert ConcernAlert(const v1::JobReport& report, const v1::Concern& concern) 
 const char* WhatToDo(v1::Cause::Action action) {
   switch (action) {
     case v1::Cause::FIX:
-      return "fix the job; a retry will fail the same way";
+      return "fix the job before you run it again";
     case v1::Cause::RETRY:
       return "run it again";
     case v1::Cause::RETRY_ELSEWHERE:

@@ -34,6 +34,8 @@ inline constexpr absl::Duration kAnyTimeZone = absl::Hours(15);
 
 // Long enough for a default collective timeout and the teardown after it.
 inline constexpr absl::Duration kSameIncident = absl::Minutes(35);
+// An error's reason is this near to it, and a program's last words to its exit.
+inline constexpr std::uint32_t kLastWordLines = 40;
 // So many attempts in a row must fail on one host, each at another step, before it is blamed.
 inline constexpr int kTimesOnOneHost = 3;
 

@@ -3,7 +3,8 @@ find_package(tomlplusplus CONFIG REQUIRED)
 find_library(vectorscan_library libhs.a REQUIRED)
 
 # The first rule that matches a line decides, so the order matters.
-set(builtin own kernel schedulers gpu memory collectives launchers exceptions steps milestones secrets)
+set(builtin own kernel schedulers ray hosts gpu nccl memory collectives launchers exceptions
+            storage services numerics setup mistakes steps milestones secrets)
 list(TRANSFORM builtin REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/builtin/\\0.toml")
 set(embedded ${PROJECT_BINARY_DIR}/generated/builtin_rules.cc)
 add_custom_command(OUTPUT ${embedded} DEPENDS ${builtin} embed.cmake VERBATIM

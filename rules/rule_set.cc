@@ -49,7 +49,7 @@ void ReadFacts(TableReader& row, Evidence& facts) {
       NamesAfterFirst(v1::ErrorKind_Name<v1::ErrorKind>, v1::ErrorKind_MAX);
   static const Names kSeverities = {"FATAL", "UNCAUGHT", "LOGGED"};
 
-  if (!row.Has("concern")) row.Require("kind");
+  if (!row.Has("concern") && !row.Has("exception")) row.Require("kind");
   facts.set_role(ChooseOne(row, "role", kRoles, 1, Evidence::FAILURE));
   facts.set_kind(ChooseOne(row, "kind", kKinds, 1, Cause::KIND_UNSPECIFIED));
   facts.set_action(ChooseOne(row, "action", kActions, 1, Cause::ACTION_UNSPECIFIED));
@@ -59,10 +59,21 @@ void ReadFacts(TableReader& row, Evidence& facts) {
   for (const int kind : row.Choices("explained_by", kKinds))
     facts.add_explained_by(static_cast<Cause::Kind>(kind + 1));
   facts.set_advice(row.Text("advice"));
+  facts.set_because(row.Text("because"));
   if (!row.Has("concern")) return;
   facts.set_concern(row.Text("concern"));
   facts.set_role(Evidence::DETAIL);
   if (!IsConcernKind(facts.concern())) row.Refuse("concern", "is no kind of concern");
+}
+
+// What `exception = true` stands for.
+void MakeException(Rule& rule) {
+  rule.facts.set_kind(Cause::EXCEPTION);
+  rule.facts.set_severity(Evidence::LOGGED);
+  rule.facts.add_explained_by(Cause::GPU_OUT_OF_MEMORY);
+  rule.facts.add_explained_by(Cause::HOST_OUT_OF_MEMORY);
+  rule.traits |= Rule::kVaries;
+  if (rule.says.empty()) rule.says = "raised $text";
 }
 
 void ReadRule(TableReader& row, RuleSet& set) {
@@ -77,6 +88,7 @@ void ReadRule(TableReader& row, RuleSet& set) {
   ReadFacts(row, rule.facts);
   for (const int trait : row.Choices("traits", kTraits)) rule.traits |= 1U << trait;
   rule.says = row.Text("says");
+  if (row.Flag("exception")) MakeException(rule);
   rule.facts.set_blamed(rule.is(Rule::kBlames));
   rule.facts.set_impersonal(rule.is(Rule::kImpersonal));
   rule.facts.set_only_explains(rule.is(Rule::kOnlyExplains));

@@ -2,6 +2,7 @@
 
 #include "decoder/formats/kernel_line.h"
 #include "model/evidence.h"
+#include "model/reasons.h"
 #include "model/work.h"
 
 namespace firstfault {
@@ -20,7 +21,19 @@ Evidence* LatestOf(Ledger::Part* part) {
 }
 
 bool SameThing(const Evidence& a, const Evidence& b) {
-  return a.row() == b.row() && a.signature() == b.signature() && a.gpu() == b.gpu();
+  const bool other_bad_host = a.action() == v1::Cause::RETRY_ELSEWHERE && a.has_host() &&
+                              b.has_host() && a.host() != b.host();
+  return a.row() == b.row() && a.signature() == b.signature() && a.gpu() == b.gpu() &&
+         !other_bad_host;
+}
+
+// JAX lists the tasks that it has lost, one to a line.
+void AddAbsent(const Evidence& from, Evidence& into) {
+  constexpr int kMostTasks = 64;
+  auto& absent = *into.mutable_collective()->mutable_absent();
+  for (const std::uint32_t task : from.collective().absent()) {
+    if (absent.size() < kMostTasks && std::ranges::count(absent, task) == 0) absent.Add(task);
+  }
 }
 
 // The job has done or printed a good deal since.
@@ -97,9 +110,8 @@ void EvidenceFolder::Link(const Origin& origin, v1::OpenBlock::Chain chain, Evid
   if (inner->role() == Evidence::AFTERMATH || SameThing(*inner, outer)) return;
 
   // An exception that was being handled is often only the way that the code chose a branch.
-  const bool inner_says_more =
-      inner->row() != kExceptionRow || outer.role() == Evidence::AFTERMATH ||
-      (outer.row() == kExceptionRow && chain == v1::OpenBlock::CHAIN_CAUSED);
+  const bool inner_says_more = !IsPlainException(*inner) || outer.role() == Evidence::AFTERMATH ||
+                               (IsPlainException(outer) && chain == v1::OpenBlock::CHAIN_CAUSED);
   (inner_says_more ? outer : *inner).set_role(Evidence::AFTERMATH);
   if (outer.severity() < inner->severity()) {
     inner->set_severity(outer.severity());
@@ -125,7 +137,10 @@ bool EvidenceFolder::Absorb(const Origin& origin, const Classified& line, Ledger
   if (graver) kept.set_severity(evidence.severity());
   if (evidence.has_frame() && !kept.has_frame()) *kept.mutable_frame() = evidence.frame();
   if (evidence.has_host() && !kept.has_host()) kept.set_host(evidence.host());
-  kept.set_repeats(SaturatingSum(kept.repeats(), 1));
+  if (evidence.row() == kJaxDeadTaskRow) AddAbsent(evidence, kept);
+  // srun may take several lines for one host's tasks, and only another host's are a repeat.
+  if (evidence.row() != kTaskExitRow || !evidence.has_host() || evidence.host() != kept.host())
+    kept.set_repeats(SaturatingSum(kept.repeats(), 1));
   ledger_.Locate(origin, *kept.mutable_last_seen());
   *kept.mutable_before() = ledger_.tally();
   ledger_.TakeFingerprint(part.stream->prefix, "repeat");

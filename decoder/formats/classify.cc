@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "decoder/formats/gpu_memory.h"
 #include "model/evidence.h"
+#include "model/reasons.h"
 
 namespace firstfault {
 namespace {
@@ -82,7 +84,7 @@ std::optional<Classified> Classify(const Grammar& grammar, const Marks& marks,
                                    std::string_view text, bool ends_traceback) {
   for (const Rule* rule : marks.rules) {
     const auto match = rule->pattern.Find(text);
-    if (!match) continue;
+    if (!match || (rule->name == kGpuHeldRow && !IsMostlyHeldByOthers(text))) continue;
     const std::string_view head(text.begin(),
                                 ends_traceback ? text.begin() : match->whole().begin());
     if (!ends_traceback && (IsSourceCode(text) || LeadsIntoSample(head))) return std::nullopt;

@@ -19,6 +19,8 @@ constexpr Herald kHeralds[] = {
     // Hydra and SGLang catch the exception only to print it and exit.
     {"Error executing job with overrides", Evidence::UNCAUGHT},
     {"hit an exception: Traceback", Evidence::UNCAUGHT},
+    // Ray prints what a worker died of.
+    {"with an exit code None. Traceback", Evidence::UNCAUGHT},
     {"During handling of the above exception", std::nullopt, v1::OpenBlock::CHAIN_DURING_HANDLING},
     {"The above exception was the direct cause", std::nullopt, v1::OpenBlock::CHAIN_CAUSED},
 };

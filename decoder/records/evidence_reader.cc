@@ -5,6 +5,7 @@
 #include "decoder/lines/clean_line.h"
 #include "decoder/records/block_readers.h"
 #include "model/evidence.h"
+#include "model/reasons.h"
 #include "model/work.h"
 
 namespace firstfault {
@@ -94,6 +95,19 @@ bool ReadLastError(const Origin& origin, std::string_view line, Reading& reading
   return true;
 }
 
+// A timeout that comes before the first step, below a bar of data that has been at work for as
+// long as a timeout takes, is that work's doing.
+void BlamePreparation(Evidence& timeout, const Reading& reading) {
+  static const Pattern kLongBar(
+      R"(\[(?:\d+:\d\d|[1-5]\d|0?9):\d\d(?:<[\d:]*[1-9][\d:]*)?, +[\d.]+ ?(?:examples/s|s/ examples|ba/s|s/ba|[kMG]?B/s)\])");
+  constexpr std::size_t kNearBytes = 2 << 10;
+  if (reading.ledger.tally().steps() > 0 || !kLongBar.In(reading.history.Tail(kNearBytes))) return;
+  timeout.set_action(v1::Cause::FIX);
+  timeout.set_advice(
+      "prepare the data before the job, or give init_process_group a longer timeout");
+  timeout.set_because("one rank was still preparing data when the others timed out");
+}
+
 void Add(const Origin& origin, Classified&& line, v1::OpenBlock::Chain chain, Reading& reading) {
   if (line.is(Rule::kAssertsFollow)) {
     reading.asserts.AddTorn(origin, line.evidence.text(), true);
@@ -110,6 +124,8 @@ void Add(const Origin& origin, Classified&& line, v1::OpenBlock::Chain chain, Re
     wrapped.set_severity(line.evidence.severity());
     wrapped.set_seamless(true);
   }
+  if (line.evidence.kind() == v1::Cause::HANG && line.evidence.role() != Evidence::FAILURE)
+    BlamePreparation(line.evidence, reading);
   const bool watch = !line.rule->harmless() && line.evidence.severity() != Evidence::IGNORED;
   reading.evidence.Add(origin, std::move(line), chain);
   if (watch) reading.state.set_lines_to_watch(kLinesToWatch);
@@ -139,6 +155,16 @@ void TakeTraceback(v1::OpenBlock& traceback, Classified& line) {
   if (evidence.kind() == v1::Cause::GPU_OUT_OF_MEMORY)
     evidence.set_severity(std::min(evidence.severity(), Evidence::LOGGED));
   line.script = traceback.script();
+  // multiprocessing starts a child with `python -c`, and its arguments end early if the parent
+  // dies.
+  constexpr std::string_view kNoScript = "<string>";
+  if (evidence.row() == kCutPickleRow && !evidence.has_frame() &&
+      line.script == XXH3_64bits(kNoScript.data(), kNoScript.size())) {
+    evidence.set_role(Evidence::AFTERMATH);
+    evidence.set_action(v1::Cause::RETRY);
+    evidence.set_advice("its parent ended while it was starting: find what ended the parent");
+    evidence.clear_because();
+  }
 }
 
 }  // namespace

@@ -1,7 +1,10 @@
 #include "report/cause/choice.h"
 
+#include <utility>
+
 #include "absl/container/flat_hash_map.h"
 #include "model/evidence.h"
+#include "model/reasons.h"
 #include "report/thresholds.h"
 
 namespace firstfault {
@@ -28,11 +31,32 @@ bool IsBadExit(const Clue& clue) {
 // Tearing a job down raises exceptions and signals, but it fills no memory and breaks no GPU.
 bool MayComeFromTeardown(const Clue& clue) {
   return clue.kind() == Cause::EXCEPTION || clue.kind() == Cause::SIGNAL ||
-         clue.kind() == Cause::NETWORK;
+         clue.kind() == Cause::NETWORK || clue.kind() == Cause::SCHEDULER;
+}
+
+bool IsStepCancel(const Clue& clue) { return clue.evidence->row() == kStepCancelRow; }
+
+// A line that may be harmless, and counts only where the job then dies with no better reason.
+bool IsPrinted(const Clue& clue) { return clue.role == Evidence::DETAIL && clue.logged(); }
+
+// srun cancels a step and signals its tasks once one of them has crashed or aborted.
+void SetAsideClearingUp(Clues& clues) {
+  const Clue* stop = FirstWith(clues, Evidence::STOP);
+  const Clue* crash = First(clues, [](const Clue& clue) {
+    return IsBadExit(clue) || (clue.role == Evidence::AFTERMATH && !clue.logged());
+  });
+  if (stop == nullptr || crash == nullptr || !IsStepCancel(*stop) || !KnownBefore(*crash, *stop))
+    return;
+  for (Clue& clue : clues) {
+    const bool signalled = clue.kind() == Cause::SIGNAL && KnownBefore(*stop, clue);
+    if ((IsStepCancel(clue) || signalled) && clue.role != Evidence::DETAIL)
+      clue.role = Evidence::AFTERMATH;
+  }
 }
 
 void SetAsideAftermath(Clues& clues) {
   const Clue* stop = FirstWith(clues, Evidence::STOP);
+  SetAsideClearingUp(clues);
   const Clue* timeout = First(clues, [](const Clue& clue) {
     return clue.role == Evidence::VICTIM && clue.kind() == Cause::HANG && !clue.logged();
   });
@@ -66,7 +90,7 @@ bool IsBorneOut(const Clue& failure, const Clues& clues) {
     if (other.evidence == failure.evidence || KnownBefore(other, failure)) return false;
     // A chained exception is the same failure.
     if (other.role == Evidence::AFTERMATH)
-      return other.evidence->row() != kExceptionRow || other.process != failure.process;
+      return !IsRaised(*other.evidence) || other.process != failure.process;
     return IsBadExit(other) || other.role == Evidence::VICTIM ||
            (other.role == Evidence::FAILURE && other.evidence->has_exit_code());
   });
@@ -115,13 +139,15 @@ const Clue* BestLogged(const Clues& clues) {
   return specific != nullptr ? specific : FirstWith(clues, Evidence::FAILURE, true);
 }
 
-// A scheduler knows why it sent its signal, and a reason says more than a bare cancel.
+// A scheduler knows why it sent its signal, and a reason says more than a bare cancel. A step's
+// cancel says least, since a person's Ctrl-C and a job's own signal both lead to one.
 const Clue* BestStop(const Clues& clues) {
   const Clue* best = nullptr;
   const auto weight = [](const Clue& clue) {
-    return std::tuple(clue.kind() == Cause::SCHEDULER,
-                      clue.evidence->action() != Cause::NONE || clue.kind() != Cause::SCHEDULER,
-                      clue.evidence->has_host() && clue.kind() == Cause::SCHEDULER);
+    const bool scheduler = clue.kind() == Cause::SCHEDULER && !IsStepCancel(clue);
+    const bool deliberate = clue.evidence->action() == Cause::NONE;
+    return std::tuple(scheduler, scheduler != deliberate, !clue.logged(), IsStepCancel(clue),
+                      scheduler && clue.evidence->has_host());
   };
   for (const Clue& clue : clues) {
     if (clue.role == Evidence::STOP && (best == nullptr || weight(clue) > weight(*best)))
@@ -145,6 +171,19 @@ const Clue* VictimOrStop(const Clues& clues) {
   return !node_failed && (timeout != nullptr || KnownBefore(*victim, *stop)) ? victim : stop;
 }
 
+// A rule with an action knows more about a death than that there was one, and may know its host.
+const Clue* MostTelling(const Clues& clues) {
+  const Clue* best = nullptr;
+  for (const Clue& clue : clues) {
+    const Evidence& evidence = *clue.evidence;
+    const bool telling = evidence.role() == Evidence::AFTERMATH && !evidence.has_exit_code() &&
+                         evidence.action() != Cause::ACTION_UNSPECIFIED;
+    if (telling && (best == nullptr || (evidence.has_host() && !best->evidence->has_host())))
+      best = &clue;
+  }
+  return best;
+}
+
 // Nothing says why the job ended, so the most telling sign that it did has to do.
 std::optional<Choice> ChooseAmongAftermath(const Clues& clues, const Clues& survived) {
   const Clue* exit = First(clues, IsBadExit);
@@ -162,8 +201,15 @@ std::optional<Choice> ChooseAmongAftermath(const Clues& clues, const Clues& surv
           .doubt = "more output followed this, but then the job failed and gave no other reason"};
     }
   }
-  return Choice{.clue = *sign,
-                .borne_out = exit != nullptr || sign->evidence->has_exit_code(),
+  // The scheduler's notice that a task failed says less than that task's exit.
+  if (exit != nullptr && sign->evidence->impersonal() && !sign->evidence->has_exit_code() &&
+      exit->evidence->row() == kTaskExitRow) {
+    sign = exit;
+  }
+  const Clue* telling = MostTelling(clues);
+  return Choice{.clue = telling != nullptr ? *telling : *sign,
+                .borne_out = exit != nullptr || sign->evidence->has_exit_code() ||
+                             (telling != nullptr && telling != sign),
                 .thin = true,
                 .doubt = "this only shows that something failed; these logs do not say why"};
 }
@@ -174,8 +220,9 @@ void Deepen(const Clues& clues, Choice& choice) {
     const Clue* deeper = First(clues, [&](const Clue& clue) {
       // What another process met later may be this failure's doing.
       const bool later = !clue.evidence->impersonal() && KnownBefore(choice.clue, clue) &&
-                         choice.clue.evidence->row() == kExceptionRow;
-      const bool explains = clue.role == Evidence::FAILURE || clue.evidence->only_explains();
+                         IsRaised(*choice.clue.evidence);
+      const bool explains = clue.evidence->only_explains() ||
+                            (clue.role == Evidence::FAILURE && clue.kind() != Cause::EXCEPTION);
       // An error that the GPU contained is the doing of whatever else went wrong.
       const bool contained = IsContained(clue) && std::ranges::any_of(clues, [&](const Clue& it) {
                                return it.evidence->has_gpu() && it.role == Evidence::FAILURE &&
@@ -193,6 +240,38 @@ void Deepen(const Clues& clues, Choice& choice) {
   }
 }
 
+// The printed line that says why the job died, where `sign` only shows that it did.
+const Clue* PrintedReason(const Clues& clues, const Choice& sign) {
+  // NCCL gives its reason below the error, and other ranks may complain before either.
+  const bool vague = sign.clue.role == Evidence::VICTIM && sign.clue.kind() == Cause::NETWORK;
+  return First(clues, [&](const Clue& clue) {
+    if (!IsPrinted(clue)) return false;
+    const bool before = !KnownBefore(sign.clue, clue);
+    if (clue.evidence->only_explains()) return before || vague;
+    if (clue.kind() != Cause::EXCEPTION) return before;
+    // Any program may call its own words fatal, so they must be among its last.
+    const bool last = clue.seen->path() != sign.clue.seen->path() ||
+                      clue.seen->line() + kLastWordLines > sign.clue.seen->line();
+    return before && last && (sign.thin || vague);
+  });
+}
+
+// A rank that calls sys.exit prints no error, and its peers then lose it. The launcher is believed
+// only where it saw just one worker end by itself, in a log that has every victim's rank.
+const Clue* SilentExit(const Clues& clues, const Clue& victim) {
+  if (victim.evidence->error() != v1::PEER_LOST) return nullptr;
+  const Clue* exit = nullptr;
+  for (const Clue& clue : clues) {
+    if (clue.role == Evidence::VICTIM && !IsRanked(&clue)) return nullptr;
+    const bool silent = IsWorkerExit(*clue.evidence) && clue.evidence->exit_code() > 0 &&
+                        std::ranges::count(clues, clue.process, &Clue::process) == 1;
+    if (silent && std::exchange(exit, &clue) != nullptr) return nullptr;
+  }
+  const bool proven = exit != nullptr && exit->evidence->blamed() && IsRanked(exit) &&
+                      exit->seen->path() == victim.seen->path();
+  return proven ? exit : nullptr;
+}
+
 std::optional<Choice> ChooseAmong(const Clues& clues, const Clues& survived) {
   if (const Clue* failure = FirstFailure(clues)) return Choice{*failure};
   const Clue* logged = BestLogged(clues);
@@ -201,30 +280,64 @@ std::optional<Choice> ChooseAmong(const Clues& clues, const Clues& survived) {
   const bool stopped = other != nullptr && other->role == Evidence::STOP;
   if (logged != nullptr && !stopped && (other == nullptr || !KnownBefore(*other, *logged)))
     return Choice{*logged};
+  // A script that has finished may end a step of its own, such as a monitor.
+  if (stopped && IsStepCancel(*other) && other->evidence->before().finished()) return std::nullopt;
   std::optional<Choice> choice =
       other != nullptr ? Choice{*other} : ChooseAmongAftermath(clues, survived);
-  // An error that was only printed counts once the job has died just after it.
-  const Clue* printed =
-      First(clues, [](const Clue& clue) { return clue.role == Evidence::DETAIL && clue.logged(); });
-  if (!choice || stopped || printed == nullptr || KnownBefore(choice->clue, *printed))
-    return choice;
-  choice = Choice{.clue = *printed, .borne_out = true};
+  if (!choice || stopped) return choice;
+  if (const Clue* printed = PrintedReason(clues, *choice))
+    return Choice{.clue = *printed, .borne_out = true};
+  const Clue* exit = other != nullptr ? SilentExit(clues, *other) : nullptr;
+  if (exit == nullptr) return choice;
+  choice = Choice{.clue = *exit,
+                  .borne_out = true,
+                  .thin = true,
+                  .doubt = "it printed no exception, so it most likely called sys.exit"};
   choice->clue.role = Evidence::FAILURE;
   return choice;
+}
+
+// Once a line has proved to be the cause, it is a failure wherever it was printed.
+void Promote(Choice& choice, Clues& clues) {
+  const Evidence& chosen = *choice.clue.evidence;
+  const bool printed = choice.clue.role == Evidence::DETAIL;
+  if (printed) choice.clue.role = Evidence::FAILURE;
+  for (Clue& clue : clues) {
+    if (clue.evidence == &chosen) clue.role = choice.clue.role;
+    if (printed && IsPrinted(clue) && clue.evidence->row() == chosen.row())
+      clue.role = Evidence::FAILURE;
+  }
+}
+
+// A reason that is printed just below an error stands or falls with that error.
+bool ExplainsLiveError(const Clue& reason, const Clues& clues) {
+  const Evidence& evidence = *reason.evidence;
+  const std::uint32_t line =
+      (evidence.has_last_seen() ? evidence.last_seen() : evidence.seen()).line();
+  return evidence.only_explains() && reason.logged() &&
+         std::ranges::any_of(clues, [&](const Clue& error) {
+           return error.process == reason.process && !IsSurvived(*error.evidence) &&
+                  error.seen->line() < line && line <= error.seen->line() + kLastWordLines;
+         });
 }
 
 }  // namespace
 
 std::optional<Choice> Choose(Clues& clues) {
-  const auto is_survived = [](const Clue& clue) { return IsSurvived(*clue.evidence); };
+  Clues live;
   Clues survived;
-  std::ranges::copy_if(clues, std::back_inserter(survived), is_survived);
-  std::erase_if(clues, is_survived);
+  for (const Clue& clue : clues)
+    (IsSurvived(*clue.evidence) && !ExplainsLiveError(clue, clues) ? survived : live)
+        .push_back(clue);
+  clues = std::move(live);
   SetAsideAftermath(clues);
 
   std::optional<Choice> choice = ChooseAmong(clues, survived);
-  if (!choice || choice->borne_out || choice->thin) return choice;
-  Deepen(clues, *choice);
+  if (!choice) return choice;
+  const bool settled = choice->borne_out || choice->thin;
+  if (!settled) Deepen(clues, *choice);
+  Promote(*choice, clues);
+  if (settled) return choice;
   // Several lines may tell of a host's failure, and only one name the host.
   if (const Clue& told = choice->deepest(); told.evidence->impersonal() && told.host().empty()) {
     const Clue* named = First(clues, [&](const Clue& clue) {

@@ -4,6 +4,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "model/evidence.h"
+#include "model/reasons.h"
 #include "model/signals.h"
 #include "report/words/order.h"
 
@@ -48,12 +49,12 @@ void DropOldBursts(Clues& clues) {
   });
 }
 
+}  // namespace
+
 std::string_view FirstLabel(std::string_view host) {
   const bool address = !host.empty() && host.find_first_not_of("0123456789.") == host.npos;
   return address ? host : host.substr(0, host.find('.'));
 }
-
-}  // namespace
 
 std::string_view Clue::host() const {
   // Any host may print what a scheduler or a launcher says, but a kernel speaks of its own.
@@ -65,9 +66,7 @@ std::string_view Clue::host() const {
   return host == "localhost" ? "" : host;
 }
 
-bool Clue::ExplainedBy(v1::Cause::Kind deeper) const {
-  return std::ranges::count(evidence->explained_by(), deeper) > 0;
-}
+bool Clue::ExplainedBy(v1::Cause::Kind deeper) const { return MayBeExplainedBy(*evidence, deeper); }
 
 bool IsAssertLine(const Clue& clue) { return clue.evidence == &AssertEvidence(); }
 

@@ -24,6 +24,9 @@ struct Clue {
 };
 using Clues = std::vector<Clue>;
 
+// "node02" from "node02.example.org". An address stays whole.
+std::string_view FirstLabel(std::string_view host);
+
 bool IsAssertLine(const Clue& clue);
 inline bool IsRanked(const Clue* clue) { return clue->process->identity.rank.has_value(); }
 

@@ -87,8 +87,10 @@ bool FindNamed(const Clues& clues, Hang& hang) {
   const auto& absent = naming->evidence->collective().absent();
   hang.ranks.assign(absent.begin(), absent.end());
   std::ranges::sort(hang.ranks);
-  hang.summary =
-      RanksInWords(hang.ranks) + " never entered the collective in which others timed out";
+  const bool says_how = naming->role == v1::Evidence::DETAIL && !naming->evidence->says().empty();
+  hang.summary = RanksInWords(hang.ranks) + " " +
+                 (says_how ? naming->evidence->says()
+                           : "never entered the collective in which others timed out");
   hang.proof = {&*naming};
   return true;
 }

@@ -36,14 +36,15 @@ void LearnFromHistory(Verdicts& verdicts) {
     if (!verdict.cause) continue;
     times_on_host = earlier != nullptr && FollowsOneHost(*earlier, verdict) ? times_on_host + 1 : 1;
     if (times_on_host >= kTimesOnOneHost) {
-      verdict.cause->set_action(Cause::RETRY_ELSEWHERE);
-      verdict.advice = fmt::format("{} attempts in a row failed on {}, each at another step",
-                                   times_on_host, verdict.cause->hosts(0));
-    } else if (earlier != nullptr && verdict.cause->action() == Cause::RETRY &&
-               RepeatsAtOneStep(*earlier, verdict)) {
-      verdict.cause->set_action(Cause::FIX);
-      verdict.advice = fmt::format("attempt {} failed in the same way at the same point",
-                                   earlier->cause->attempt());
+      const std::string because =
+          fmt::format("{} attempts in a row failed on {}, each at another step", times_on_host,
+                      verdict.cause->hosts(0));
+      verdict.Overrule(Cause::RETRY_ELSEWHERE, because, because);
+    } else if (earlier != nullptr && RepeatsAtOneStep(*earlier, verdict)) {
+      const std::string because = fmt::format("attempt {} failed in the same way at the same point",
+                                              earlier->cause->attempt());
+      if (verdict.cause->action() == Cause::RETRY) verdict.Overrule(Cause::FIX, because, because);
+      verdict.will_recur = true;
     }
     earlier = &verdict;
   }

@@ -3,11 +3,14 @@
 #include <fmt/core.h>
 
 #include <set>
+#include <utility>
 
 #include "model/cause.h"
 #include "model/evidence.h"
 #include "report/cause/culprits.h"
 #include "report/cause/hang.h"
+#include "report/cause/hosts.h"
+#include "report/cause/reason.h"
 #include "report/cause/summary.h"
 #include "report/thresholds.h"
 
@@ -54,6 +57,16 @@ void AddLines(const Choice& choice, const Culprits& culprits, const Clues& clues
   }
 }
 
+// A scheduler may list its failed nodes on one line, or on several.
+void NameFailedNodes(const Clue& stop, const Clues& clues, Cause& cause) {
+  std::set<std::string> hosts;
+  for (const Clue& clue : clues) {
+    if (clue.evidence->row() != stop.evidence->row()) continue;
+    for (std::string& host : HostsInList(clue.host())) hosts.insert(std::move(host));
+  }
+  cause.mutable_hosts()->Assign(hosts.begin(), hosts.end());
+}
+
 void NameCulprits(const Choice& choice, const Culprits& culprits, Cause& cause) {
   std::set<std::uint32_t> ranks;
   std::set<std::string_view> hosts;
@@ -71,9 +84,31 @@ void NameCulprits(const Choice& choice, const Culprits& culprits, Cause& cause) 
     hosts.erase("");
     if (hosts.empty() && !stop_names_printer) hosts.insert(deepest.host());
   }
+  // A death with no reason may still have a known place.
+  if (choice.thin && deepest.evidence->impersonal())
+    hosts.insert(deepest.evidence->has_exit_code() ? OnlyHostOf(deepest) : deepest.host());
   hosts.erase("");
   cause.mutable_ranks()->Assign(ranks.begin(), ranks.end());
   for (const std::string_view host : hosts) cause.add_hosts(std::string(host));
+}
+
+// NCCL's RAS report numbers the ranks of each communicator afresh, so only its host is certain.
+void AddRasReport(const Clues& clues, Cause& cause) {
+  std::uint64_t most = 0;
+  for (const Clue& clue : clues) {
+    if (clue.evidence->impersonal()) most = std::max(most, clue.evidence->collective().number());
+  }
+  const auto odd = std::ranges::find_if(clues, [&](const Clue& clue) {
+    const Evidence::Collective& facts = clue.evidence->collective();
+    return clue.kind() == Cause::HANG && clue.evidence->impersonal() && !clue.host().empty() &&
+           (!facts.has_enqueued() || std::cmp_less(facts.enqueued(), most));
+  });
+  if (odd == clues.end() || odd->role != Evidence::DETAIL) return;
+  cause.set_summary(
+      fmt::format("{}; {}, on {}", cause.summary(), odd->evidence->says(), odd->host()));
+  cause.add_hosts(std::string(odd->host()));
+  cause.clear_doubt();
+  AddLine(*odd, cause);
 }
 
 void AddHang(const Clues& clues, std::vector<Process>& processes,
@@ -96,14 +131,24 @@ void AddHang(const Clues& clues, std::vector<Process>& processes,
     if (hang.proof.size() == 1 && lines[0].line() != cause.evidence(0).line())
       *cause.add_evidence() = lines[0];
   }
+  const auto preparation = std::ranges::find_if(clues, [](const Clue& clue) {
+    return clue.kind() == Cause::HANG && clue.role != Evidence::FAILURE &&
+           clue.evidence->action() == Cause::FIX;
+  });
   if (hang.mismatch) {
-    cause.set_action(Cause::FIX);
-    verdict.advice = "find the branch that not every rank takes, or the tensor whose size differs";
+    cause.set_reason("collective-mismatch");
+    verdict.Overrule(Cause::FIX, "the ranks called different collectives, and will do so again",
+                     "find the branch that not every rank takes, or the tensor whose size differs");
+  } else if (preparation != clues.end()) {
+    cause.set_reason("slow-preparation");
+    verdict.Overrule(Cause::FIX, preparation->evidence->because(), preparation->evidence->advice());
   } else if (!hang.ranks.empty()) {
-    verdict.advice = "find what kept it: loading data, a checkpoint, or work that only it does";
+    if (verdict.advice.empty())
+      verdict.advice = "find what kept it: loading data, a checkpoint, or work that only it does";
   } else if (cause.action() != Cause::FIX) {
     cause.set_doubt("nothing here proves which rank was waited for");
   }
+  if (hang.ranks.empty() && !hang.mismatch) AddRasReport(clues, cause);
   verdict.step = hang.number;
   verdict.waits = std::move(hang.waits);
   verdict.stacks = std::move(hang.stacks);
@@ -114,7 +159,6 @@ Cause CauseOf(const Choice& choice, const Culprits& culprits, const Clues& clues
   const Clue& deepest = choice.deepest();
   Cause cause;
   cause.set_kind(deepest.kind());
-  cause.set_action(ActionFor(deepest.kind(), *deepest.evidence));
   cause.set_summary(Summary(choice, culprits, clues, world_size));
   cause.set_signature(SignatureOf(deepest));
   cause.set_attempt(deepest.process->attempt);
@@ -124,6 +168,7 @@ Cause CauseOf(const Choice& choice, const Culprits& culprits, const Clues& clues
                       (!deepest.logged() && deepest.kind() != Cause::EXCEPTION));
   if (!choice.doubt.empty()) cause.set_doubt(choice.doubt);
   NameCulprits(choice, culprits, cause);
+  if (deepest.kind() == Cause::SCHEDULER) NameFailedNodes(deepest, clues, cause);
   AddLines(choice, culprits, clues, cause);
   return cause;
 }
@@ -215,8 +260,8 @@ AttemptVerdict JudgeAttempt(GatheredAttempt& attempt, std::optional<std::uint32_
   const Culprits culprits = choice ? CulpritsOf(*choice, clues) : Culprits();
   if (choice) {
     verdict.cause = CauseOf(*choice, culprits, clues, world_size);
-    verdict.advice = choice->deepest().evidence->advice();
-    verdict.thin = choice->thin;
+    AddReason(*choice, clues, verdict);
+    CompareHosts(*choice, culprits, clues, *verdict.cause);
     if (choice->clue.evidence->has_step()) verdict.step = choice->clue.evidence->step();
     if (verdict.cause->kind() == Cause::HANG) AddHang(clues, processes, world_size, verdict);
   }

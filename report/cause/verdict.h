@@ -17,6 +17,8 @@ struct AttemptVerdict {
   std::string advice;
   // The cause is a guess from aftermath, which may be an earlier attempt's.
   bool thin = false;
+  // Where the action is to fix the job: the evidence shows that a retry will fail the same way.
+  bool will_recur = false;
   // The job was seen at work, or seen to start again.
   bool working = false;
   // A log ends inside a traceback.
@@ -33,6 +35,13 @@ struct AttemptVerdict {
 
   std::optional<v1::Progress> progress;
   std::vector<v1::Concern> concerns;
+  // Changes what the causing line alone had called for. Requires a cause.
+  void Overrule(v1::Cause::Action action, std::string because, std::string new_advice) {
+    cause->set_action(action);
+    cause->set_because(std::move(because));
+    advice = std::move(new_advice);
+    will_recur = true;
+  }
   bool has_concern(std::string_view kind) const {
     return std::ranges::count(concerns, kind, &v1::Concern::kind) > 0;
   }

@@ -13,7 +13,12 @@ void LetConcernsAdvise(const std::optional<v1::Save>& good_save, AttemptVerdict&
   v1::Cause& cause = *verdict.cause;
   const bool would_retry = cause.action() == v1::Cause::RETRY;
   if (verdict.has_concern(kNanConcern) && (would_retry || cause.kind() == v1::Cause::SCHEDULER)) {
-    if (would_retry) cause.set_action(v1::Cause::FIX);
+    if (would_retry) {
+      cause.set_action(v1::Cause::FIX);
+      cause.set_because(verdict.concerns[0].summary() +
+                        ", so resuming from the last checkpoint will not help");
+      verdict.will_recur = true;
+    }
     verdict.thin = false;
     verdict.advice = fmt::format("{}, so find out why before resuming, and then {}",
                                  verdict.concerns[0].summary(),

@@ -47,10 +47,10 @@ std::string UsualAdvice(const v1::JobReport& report) {
   }
 }
 
-std::string Prospect(const Cause& cause) {
+std::string Prospect(const Cause& cause, bool will_recur) {
   switch (cause.action()) {
     case Cause::FIX:
-      return "a retry will fail the same way";
+      return will_recur ? "a retry will fail the same way" : "a retry is unlikely to help";
     case Cause::RETRY:
       return "a retry may work";
     case Cause::RETRY_ELSEWHERE:
@@ -65,14 +65,15 @@ std::string Prospect(const Cause& cause) {
 
 std::string NextStep(const AttemptVerdict& verdict, const v1::JobReport& report) {
   std::string advice = verdict.advice.empty() ? UsualAdvice(report) : verdict.advice;
-  if (!report.silent_ranks().empty()) {
+  if (!report.silent_ranks().empty() && report.cause().action() == Cause::RETRY &&
+      report.cause().hosts().empty() && !verdict.thin) {
     advice =
         "look at the silent ranks: their hosts may be down, or they may be stuck outside the "
         "collective";
   }
   // With no reason known, there is no telling what a retry will do.
-  if (verdict.thin) return advice;
-  return advice + (advice.empty() ? "" : "; ") + Prospect(report.cause());
+  if (verdict.thin && report.cause().action() == Cause::FIX && !verdict.will_recur) return advice;
+  return advice + (advice.empty() ? "" : "; ") + Prospect(report.cause(), verdict.will_recur);
 }
 
 }  // namespace firstfault
