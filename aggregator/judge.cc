@@ -101,11 +101,10 @@ bool Judge::JudgeSome(Sql& sql) {
   sql.Write([&] {
     ReadCounters(sql);
     for (auto& [verdict, rest] : judged) {
-      if (!StoreVerdict(sql, verdict, rest) || !alert_on_.follow_verdicts()) continue;
-      // What a migration has changed is no news.
-      if (verdict.changed && verdict.revision > 0)
-        Unsettle(sql, {verdict.report.job_id()}, verdict.last_commit, absl::Now());
-      stored.push_back(&verdict);
+      if (StoreVerdict(sql, verdict, rest) && alert_on_.follow_verdicts() &&
+          MayCallForAlerts(sql, verdict, absl::Now())) {
+        stored.push_back(&verdict);
+      }
     }
   });
   for (const Verdict* verdict : stored) {

@@ -58,6 +58,23 @@ std::vector<StoredAlert> CarryOut(Sql& sql, AlertPlan plan, absl::Time now) {
 
 }  // namespace
 
+bool MayCallForAlerts(Sql& sql, const Verdict& verdict, absl::Time now) {
+  const std::string& job_id = verdict.report.job_id();
+  const std::optional<Unsettled> unsettled = FindUnsettled(sql, job_id);
+  // What a migration has changed is no news.
+  if (!unsettled && (!verdict.changed || verdict.revision == 0)) return false;
+  const bool healthy = std::ranges::none_of(verdict.report.attempts(), [](const v1::Attempt& it) {
+    return it.has_cause() || !it.concerns().empty();
+  });
+  if (!healthy || LastAlertOf(sql, job_id) > 0) {
+    if (!unsettled) Unsettle(sql, {job_id}, verdict.last_commit, now);
+    return true;
+  }
+  if (unsettled && unsettled->after_commit <= verdict.last_commit)
+    SettleUpTo(sql, job_id, verdict.last_commit, verdict.revision);
+  return false;
+}
+
 std::vector<StoredAlert> AlertOnVerdict(Sql& sql, const Verdict& verdict, const AlertRules& wanted,
                                         absl::Time now) {
   const std::string& job_id = verdict.report.job_id();

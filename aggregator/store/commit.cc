@@ -72,9 +72,11 @@ class Changes {
     sql.SelectIn("SELECT id, data FROM " + table + " WHERE id", ids, [&](const SqlRow& row) {
       Entry& entry = entries_[index_.at(row.Text(0))];
       entry.has_row = true;
-      Message stored;
-      if (entry.data.bytes != row.Bytes(1) && Decode(row.Bytes(1), stored)) {
-        JoinInto(entry, stored);
+      auto stored = std::make_unique<Message>();
+      if (entry.data.bytes != row.Bytes(1) && Decode(row.Bytes(1), *stored)) {
+        Join(*entry.message, *stored);
+        entry.joined = std::move(stored);
+        entry.message = entry.joined.get();
         entry.data = Encode(*entry.message);
       }
       if (entry.data.bytes == row.Bytes(1)) entry.message = nullptr;

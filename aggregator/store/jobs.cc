@@ -34,9 +34,12 @@ void AddEarlierState(const v1::JobSummary& stored, v1::JobSummary& job) {
 
 std::vector<v1::AgentCoverage> ReadCoverage(Sql& sql, const std::string& job_id) {
   std::vector<v1::AgentCoverage> agents;
+  // For an outer join with the view `agent_contacts`, SQLite would read every agent.
   sql.Select(
-      "SELECT c.agent_id, a.host, a.last_heard, a.closed, c.data FROM coverage c "
-      "LEFT JOIN agent_contacts a ON a.id = c.agent_id WHERE c.job_id = ?",
+      "SELECT c.agent_id, a.host, "
+      "CASE WHEN g.heard_since > a.last_heard THEN g.heard_since ELSE a.last_heard END, "
+      "a.closed, c.data FROM coverage c LEFT JOIN agents a ON a.id = c.agent_id "
+      "LEFT JOIN aggregators g ON g.id = a.aggregator_id WHERE c.job_id = ?",
       {job_id}, [&](const SqlRow& row) {
         v1::AgentCoverage agent;
         agent.set_agent_id(row.Text(0));

@@ -38,6 +38,9 @@ class Load:
     def fail(self, job, ranks):
         print("fail", job, ranks, file=self.process.stdin)
 
+    def work(self, path):
+        print("work", path, file=self.process.stdin)
+
     def status(self):
         print("status", file=self.process.stdin)
         return tuple(map(int, self.process.stdout.readline().split()))

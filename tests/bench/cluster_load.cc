@@ -2,6 +2,7 @@
 // with one command a line on stdin:
 //
 //   fail JOB RANKS   that many ranks assert, eight to an agent
+//   work FILE        each agent follows a healthy job, whose work is like the file's Observation
 //   status           prints how many agents are connected, and how many have something to send
 
 #include <fmt/core.h>
@@ -12,6 +13,8 @@
 
 #include <array>
 #include <deque>
+#include <fstream>
+#include <functional>
 #include <future>
 #include <iostream>
 #include <random>
@@ -89,6 +92,24 @@ v1::Observation Failure(const std::string& job, std::uint32_t rank, const std::s
   return observation;
 }
 
+constexpr std::uint32_t kStepsPerSending = 5;
+constexpr absl::Duration kWorkEvery = absl::Seconds(kStepsPerSending);
+
+// By a step a second.
+void Advance(v1::Observation& observation) {
+  observation.set_progress(observation.progress() + kStepsPerSending);
+  v1::Work& work = *observation.mutable_work();
+  work.mutable_tally()->set_steps(work.tally().steps() + kStepsPerSending);
+  v1::Stretch& stretch = *work.mutable_stretches()->rbegin();
+  v1::Step& last = *stretch.mutable_last();
+  last.set_number(last.number() + kStepsPerSending);
+  last.set_done(last.done() + kStepsPerSending);
+  last.set_seconds(last.seconds() + kStepsPerSending);
+  v1::Sighting& seen = *stretch.mutable_last_seen();
+  seen.set_line(seen.line() + kStepsPerSending);
+  *seen.mutable_read_at() = ToTimestamp(absl::Now());
+}
+
 // Sends one request at a time until it is acknowledged, and moves on to the next address when its
 // stream breaks. All its functions run on the queue's thread.
 class Agent {
@@ -112,7 +133,19 @@ class Agent {
     Send();
   }
 
+  // From now on it follows a healthy job of its own, whose work is like this.
+  void Work(const v1::Observation& work) {
+    work_ = work;
+    work_->mutable_stream()->set_job_id(host());
+    work_due_ = absl::Now() + kWorkEvery * std::uniform_real_distribution(0.0, 1.0)(random_);
+    v1::IngestRequest request;
+    request.add_coverage()->set_job_id(host());
+    unacknowledged_.emplace_back(request.SerializeAsString());
+    Send();
+  }
+
   void Tick(absl::Time now) {
+    if (work_ && now >= work_due_) Send();
     if (now < due_) return;
     if (connection_ != nullptr) return Send();
     if (connecting_ < kMostConnecting) Connect();
@@ -128,6 +161,7 @@ class Agent {
     std::uint64_t sequence = 0;
     bool idle = false;
     bool carries_data = false;
+    bool may_wait = false;
     // Of the write and the read of one request.
     int steps_left = 0;
     bool broken = false;
@@ -141,6 +175,7 @@ class Agent {
     connection_ = std::make_unique<Connection>();
     connection_->channel = client_.NewChannel(addresses[next_address_++ % addresses.size()]);
     client_.Authorize(connection_->context);
+    connection_->context.set_compression_algorithm(GRPC_COMPRESS_GZIP);
     connection_->stream =
         grpc::TemplatedGenericStub<grpc::ByteBuffer, v1::IngestResponse>(connection_->channel)
             .PrepareCall(&connection_->context, kIngest, &queue_);
@@ -165,12 +200,21 @@ class Agent {
       request.mutable_agent()->set_id(host());
       request.mutable_agent()->set_host(host());
     }
+    if (work_ && !busy() && absl::Now() >= work_due_) {
+      work_due_ += kWorkEvery;
+      Advance(*work_);
+      *request.add_observations() = *work_;
+      request.set_may_wait(true);
+    }
+    connection_->may_wait = request.may_wait();
     connection_->steps_left = 2;
     writing_ = true;
     // One message after another is read as their merger.
     const std::array parts = {grpc::Slice(request.SerializeAsString()),
                               busy() ? unacknowledged_.front() : grpc::Slice()};
-    connection_->stream->Write(grpc::ByteBuffer(parts.data(), parts.size()), &written_);
+    grpc::WriteOptions options;
+    if (!request.may_wait()) options.set_no_compression();
+    connection_->stream->Write(grpc::ByteBuffer(parts.data(), parts.size()), options, &written_);
     due_ = absl::Now() + kHeartbeat;
   }
 
@@ -187,7 +231,8 @@ class Agent {
       if (!writing_) Finish();
       return;
     }
-    if (connection_->response.sequence() != connection_->sequence) std::abort();
+    if (!connection_->may_wait && connection_->response.sequence() != connection_->sequence)
+      std::abort();
     if (connection_->carries_data) unacknowledged_.pop_front();
     connection_->stream->Read(&connection_->response, &read_);
     StepDone();
@@ -216,6 +261,8 @@ class Agent {
   // Serialised, since real agents do not spend the aggregator's memory.
   std::deque<grpc::Slice> unacknowledged_;
   absl::Time due_;
+  std::optional<v1::Observation> work_;
+  absl::Time work_due_;
   bool connected_ = false;
   bool writing_ = false;
   Callback started_ = std::bind_front(&Agent::Started, this);
@@ -278,6 +325,13 @@ absl::Status Play(std::uint32_t agents, const ClientOptions& options) {
     if (command == "fail") {
       cluster.ForEach((ranks + kRanksPerAgent - 1) / kRanksPerAgent,
                       [&](Agent& agent) { agent.Fail(job, ranks); });
+      continue;
+    }
+    if (command == "work") {
+      v1::Observation work;
+      if (std::ifstream file(job, std::ios::binary); !work.ParseFromIstream(&file))
+        return absl::InvalidArgumentError(job + " holds no observation");
+      cluster.ForEach(agents, [&](Agent& agent) { agent.Work(work); });
       continue;
     }
     int connected = 0;
