@@ -16,10 +16,14 @@ inline constexpr char kNanConcern[] = "NAN";
 inline constexpr char kNoGpuConcern[] = "NO_GPU";
 // Steps have taken much longer than before, for a while.
 inline constexpr char kSlowedConcern[] = "SLOWED";
+// A job that is known to run has been silent for far longer than ever before.
+inline constexpr char kStalledConcern[] = "STALLED";
+// One rank takes longer over its own share of a step than its peers do.
+inline constexpr char kSlowRankConcern[] = "SLOW_RANK";
 
 // The gravest first.
-inline constexpr auto kConcernKinds =
-    std::to_array<std::string_view>({kNanConcern, kNoGpuConcern, kSlowedConcern});
+inline constexpr auto kConcernKinds = std::to_array<std::string_view>(
+    {kNanConcern, kStalledConcern, kNoGpuConcern, kSlowRankConcern, kSlowedConcern});
 
 inline bool IsConcernKind(std::string_view name) {
   return std::ranges::find(kConcernKinds, name) != kConcernKinds.end();

@@ -12,6 +12,8 @@ constexpr absl::Duration kLookAtJobsEvery = absl::Seconds(1);
 constexpr absl::Duration kLookAtFreshEventsEvery = absl::Milliseconds(250);
 constexpr char kPositionNote[] = "/kernel-log-position";
 constexpr char kStallsNote[] = "/stalls";
+constexpr char kCrashesNote[] = "/exceptions";
+constexpr char kSilencesNote[] = "/rhythms";
 
 }  // namespace
 
@@ -22,7 +24,9 @@ JobWatch::JobWatch(JobWatchOptions options, const Reader& reader, Watcher& watch
       watcher_(watcher),
       sink_(sink),
       save_(std::move(save)),
-      events_(reader, options_.stale_after) {
+      events_(reader, options_.stale_after),
+      crashes_(reader, ReadNote(options_.state_dir + kCrashesNote)),
+      silences_(reader, ReadNote(options_.state_dir + kSilencesNote)) {
   if (options_.stall_after != absl::InfiniteDuration())
     stalls_.emplace(options_.stall_after, reader, ReadNote(options_.state_dir + kStallsNote));
   if (options_.kernel_log.empty()) return;
@@ -36,10 +40,12 @@ JobWatch::JobWatch(JobWatchOptions options, const Reader& reader, Watcher& watch
 void JobWatch::Observe(std::vector<v1::Observation> observations) {
   for (const v1::Observation& observation : observations) {
     if (listener_) events_.Hear(observation);
+    silences_.Hear(observation);
     if (stalls_ &&
         std::ranges::count(observation.evidence(), v1::Evidence::STOP, &v1::Evidence::role) > 0)
       stalls_->HeardStop(observation.stream().job_id());
   }
+  crashes_.Hear(observations);
   sink_.Observe(std::move(observations));
 }
 
@@ -82,16 +88,33 @@ void JobWatch::TellExits(absl::Time now, const KnownJobs& jobs, bool finishing) 
   }
 }
 
+void JobWatch::WatchLives(absl::Time now, const KnownJobs& jobs, JobProcesses& host) {
+  last_lives_step_ = now;
+  const bool crashed = crashes_.Step(now, jobs, host, sink_);
+  // What was sent must be safe before the notes forget that it was due.
+  if (silences_.Step(now, jobs, host, sink_) || crashed) save_();
+}
+
+void JobWatch::SaveLives() {
+  if (const auto note = crashes_.TakeNote()) WriteNote(options_.state_dir + kCrashesNote, *note);
+  if (const auto note = silences_.TakeNote()) WriteNote(options_.state_dir + kSilencesNote, *note);
+}
+
 void JobWatch::Look(absl::Time now, bool finishing) {
   KnownJobs jobs;
   if (!options_.job_files.empty()) AddJobFiles(options_.job_files, reader_.naming, jobs);
   TellExits(now, jobs, finishing);
   const bool stalls_due =
       stalls_ && !finishing && absl::AbsDuration(now - last_stall_step_) >= stalls_->interval();
-  if (stalls_due || !events_.empty()) AddLogs(watcher_, reader_.host, jobs);
+  const absl::Duration every = std::min(crashes_.interval(), silences_.interval());
+  const bool lives_due = !finishing && every != absl::InfiniteDuration() &&
+                         absl::AbsDuration(now - last_lives_step_) >= every;
+  if (stalls_due || lives_due || !events_.empty()) AddLogs(watcher_, reader_.host, jobs);
+  JobProcesses host;
+  if (lives_due) WatchLives(now, jobs, host);
   if (stalls_due) {
     last_stall_step_ = now;
-    if (stalls_->Step(now, jobs, sink_)) {
+    if (stalls_->Step(now, jobs, host, sink_)) {
       save_();
       WriteNote(options_.state_dir + kStallsNote, stalls_->Save());
     }
@@ -110,20 +133,23 @@ absl::Time JobWatch::Step(absl::Time now) {
   // An Xid should reach the aggregator before the error that it explains.
   if (events_.undecided() && !was_undecided) last_look_ = absl::InfinitePast();
   absl::Duration interval = stalls_ ? stalls_->interval() : absl::InfiniteDuration();
+  interval = std::min({interval, crashes_.interval(), silences_.interval()});
   if (!options_.job_files.empty() || !events_.empty() || position_ != saved_position_)
     interval = std::min(interval, kLookAtJobsEvery);
   if (events_.undecided()) interval = std::min(interval, kLookAtFreshEventsEvery);
-  if (interval == absl::InfiniteDuration()) return absl::InfiniteFuture();
-  if (absl::AbsDuration(now - last_look_) >= interval) {
+  const bool idle = interval == absl::InfiniteDuration();
+  if (!idle && absl::AbsDuration(now - last_look_) >= interval) {
     last_look_ = now;
     Look(now, /*finishing=*/false);
   }
-  return last_look_ + interval;
+  SaveLives();
+  return idle ? absl::InfiniteFuture() : last_look_ + interval;
 }
 
 void JobWatch::Finish(absl::Time now) {
   if (listener_) Listen(now);
   Look(now, /*finishing=*/true);
+  SaveLives();
 }
 
 }  // namespace firstfault

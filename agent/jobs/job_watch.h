@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "agent/jobs/crashes.h"
+#include "agent/jobs/silences.h"
 #include "agent/jobs/stalls.h"
 #include "agent/kernel/kernel_events.h"
 #include "agent/kernel/kernel_listener.h"
@@ -20,7 +22,7 @@ struct JobWatchOptions {
   absl::Duration stale_after;
 };
 
-// Adds what a job's own output cannot say: the kernel's events, stalls and exit statuses. The
+// Adds what a job's own output cannot say: the kernel's events, stalls, and how it ended. The
 // watcher's results pass through it, since they show which job an event belongs to.
 class JobWatch : public Sink {
  public:
@@ -39,6 +41,8 @@ class JobWatch : public Sink {
  private:
   void Listen(absl::Time now);
   void Look(absl::Time now, bool finishing);
+  void WatchLives(absl::Time now, const KnownJobs& jobs, JobProcesses& host);
+  void SaveLives();
   void TellExits(absl::Time now, const KnownJobs& jobs, bool finishing);
 
   JobWatchOptions options_;
@@ -56,6 +60,9 @@ class JobWatch : public Sink {
 
   std::optional<Stalls> stalls_;
   absl::Time last_stall_step_ = absl::InfinitePast();
+  Crashes crashes_;
+  Silences silences_;
+  absl::Time last_lives_step_ = absl::InfinitePast();
   // By job: when it ended, and whether its exit status has been sent.
   std::map<std::string, std::pair<absl::Time, bool>> exits_;
   absl::Time last_look_ = absl::InfinitePast();

@@ -27,4 +27,23 @@ inline std::string EndingLine() {
 
 inline std::string ResumedLine() { return fmt::format("{}output resumed\n", kOwnLinePrefix); }
 
+inline std::string SilenceLine(absl::Duration quiet, absl::Duration longest_pause) {
+  return fmt::format("{}stalled: silent for {} s, and its longest pause had been {} s\n",
+                     kOwnLinePrefix, absl::ToInt64Seconds(quiet),
+                     absl::ToInt64Seconds(absl::Ceil(longest_pause, absl::Seconds(1))));
+}
+
+inline std::string SilenceOverLine() {
+  return fmt::format("{}no longer stalled\n", kOwnLinePrefix);
+}
+
+inline std::string LogClosedLine() {
+  return fmt::format("{}no process has the log open any more\n", kOwnLinePrefix);
+}
+
+inline std::string LogSilentLine(absl::Duration quiet) {
+  return fmt::format("{}the log has been silent for {} min since the exception\n", kOwnLinePrefix,
+                     absl::ToInt64Minutes(quiet));
+}
+
 }  // namespace firstfault

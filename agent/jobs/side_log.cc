@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "agent/read/fed_log.h"
+#include "model/own_evidence.h"
 
 namespace firstfault {
 
@@ -28,6 +29,26 @@ std::vector<v1::Observation> DecodeSideLog(const Reader& reader, const v1::LogId
     }
   }
   return observations;
+}
+
+std::vector<v1::Observation> DecodeRemark(const Reader& reader, const v1::Observation& about,
+                                          std::string_view name, const std::string& line,
+                                          absl::Time now) {
+  v1::LogIdentity identity;
+  *identity.mutable_stream() = about.stream();
+  *identity.mutable_labels() = about.labels();
+  const SideLine side{line, {.read_at = now}};
+  std::vector<v1::Observation> found =
+      DecodeSideLog(reader, identity, "the agent on " + reader.host, {&side, 1});
+  for (v1::Observation& observation : found) {
+    *observation.mutable_stream() = about.stream();
+    *observation.mutable_writer() = about.writer();
+    if (about.has_speaker()) observation.set_speaker(about.speaker());
+    observation.set_from_stderr(about.from_stderr());
+    observation.set_source(std::string(kAgentsSource).append(name));
+    observation.set_progress(absl::ToUnixMillis(now));
+  }
+  return found;
 }
 
 std::string ReadNote(const std::string& path) {

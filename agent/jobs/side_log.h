@@ -24,6 +24,12 @@ std::vector<v1::Observation> DecodeSideLog(const Reader& reader, const v1::LogId
                                            const std::string& path, std::span<const SideLine> lines,
                                            std::uint32_t revision = 0);
 
+// The same for one line that is about the stream and speaker of `about`, and so belongs to their
+// attempt. It supersedes any earlier one of that `name`.
+std::vector<v1::Observation> DecodeRemark(const Reader& reader, const v1::Observation& about,
+                                          std::string_view name, const std::string& line,
+                                          absl::Time now);
+
 // Small files in the state folder. Reading gives "" if there is none, and writing warns.
 std::string ReadNote(const std::string& path);
 void WriteNote(const std::string& path, const std::string& bytes);

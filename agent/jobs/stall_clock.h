@@ -33,6 +33,7 @@ class StallClock {
   // For this long, output does not end a stall.
   void Disregard(absl::Duration span);
   bool stalled() const { return stalled_; }
+  absl::Duration quiet() const { return quiet_; }
 
  private:
   absl::Duration stall_after_;

@@ -6,7 +6,6 @@
 
 #include "agent/jobs/ask_for_stacks.h"
 #include "agent/jobs/own_lines.h"
-#include "agent/jobs/processes.h"
 #include "base/printable.h"
 #include "model/values.h"
 
@@ -14,27 +13,6 @@ namespace firstfault {
 namespace {
 
 constexpr char kStallSource[] = "--stall-after";
-
-// One look at /proc serves all the jobs that stall in one step.
-struct HostView {
-  Processes processes;
-  OpenFiles files{processes};
-};
-
-std::vector<pid_t> ProcessesOf(const KnownJob& job, const HostView& host) {
-  std::vector<pid_t> found;
-  for (const auto& [path, writer] : job.files)
-    std::ranges::copy(host.files.WritersOf(path), std::back_inserter(found));
-  if (job.scheduled) {
-    for (const auto& [pid, process] : host.processes.all()) {
-      if (IsOwner(job, OwnerOf(pid, host.processes))) found.push_back(pid);
-    }
-  }
-  std::ranges::copy(host.processes.Below(found), std::back_inserter(found));
-  std::ranges::sort(found);
-  found.erase(std::ranges::unique(found).begin(), found.end());
-  return found;
-}
 
 absl::Time TimeOf(const v1::Observation& stall) {
   return ToTime(stall.evidence(0).seen().read_at());
@@ -76,7 +54,7 @@ void Stalls::Withdraw(Watch& watch, absl::Time now, Sink& sink) const {
   watch.stall.reset();
 }
 
-bool Stalls::Step(absl::Time now, const KnownJobs& jobs, Sink& sink) {
+bool Stalls::Step(absl::Time now, const KnownJobs& jobs, JobProcesses& host, Sink& sink) {
   bool changed = false;
   // A job that has ended, or that the scheduler has started again, ended in its stall.
   std::erase_if(watches_, [&](const auto& item) {
@@ -89,7 +67,6 @@ bool Stalls::Step(absl::Time now, const KnownJobs& jobs, Sink& sink) {
     return over;
   });
 
-  std::optional<HostView> host;
   for (const auto& [id, job] : jobs) {
     if (job.ended_at || job.last_write == absl::InfinitePast()) continue;
     Watch& watch = watches_.try_emplace(id, Watch{StallClock(stall_after_)}).first->second;
@@ -103,11 +80,9 @@ bool Stalls::Step(absl::Time now, const KnownJobs& jobs, Sink& sink) {
     }
     if (turn != StallClock::Turn::kStalled) continue;
 
-    if (!host) host.emplace();
-    const std::vector<pid_t> processes = ProcessesOf(job, *host);
+    const std::vector<pid_t> processes = host.Of(job);
     if (processes.empty() && !job.scheduled) continue;
-    if (std::ranges::any_of(processes,
-                            [&](pid_t pid) { return host->processes.all().at(pid).stopped; })) {
+    if (host.AnyIsStopped(processes)) {
       watch.clock = StallClock(stall_after_);
       continue;
     }

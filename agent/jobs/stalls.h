@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/jobs/jobs.h"
+#include "agent/jobs/job_processes.h"
 #include "agent/jobs/side_log.h"
 #include "agent/jobs/stall_clock.h"
 #include "agent/read/sink.h"
@@ -19,7 +19,7 @@ class Stalls {
   Stalls(absl::Duration stall_after, const Reader& reader, const std::string& saved);
 
   // Returns whether Save has changed.
-  bool Step(absl::Time now, const KnownJobs& jobs, Sink& sink);
+  bool Step(absl::Time now, const KnownJobs& jobs, JobProcesses& host, Sink& sink);
   absl::Duration interval() const { return StallClock(stall_after_).interval(); }
   // What a job prints as it is stopped from outside does not end its stall.
   void HeardStop(const std::string& job);

@@ -18,13 +18,16 @@ namespace {
 
 constexpr absl::Duration kKillAfterTerminate = absl::Seconds(5);
 constexpr absl::Duration kLastDecode = absl::Seconds(10);
+constexpr absl::Duration kBeatEvery = absl::Seconds(1);
 
 }  // namespace
 
 void Monitor::HeardOutput(std::size_t stream, std::string_view bytes) {
+  ++console_written_;
   if (options_.stall_after != absl::InfiniteDuration()) {
     // A stuck rank prints its stack, so that is no sign of work.
-    const bool stack = inside_stack_line_ || Contains(bytes, "FIRSTFAULT_STACK ");
+    const bool stack = inside_stack_line_ || Contains(bytes, "FIRSTFAULT_STACK ") ||
+                       Contains(bytes, "FIRSTFAULT_RECORD ");
     inside_stack_line_ = stack && !inside_stack_line_ && !bytes.ends_with('\n');
     (stack ? console_had_stack_ : console_grew_) = true;
   }
@@ -67,11 +70,29 @@ void Monitor::TellOfLostOutput() {
   }
 }
 
-bool Monitor::TakeOutput(absl::Time now) {
-  if (console_had_stack_.exchange(false)) stacks_until_ = now + kStacksTake;
+std::uint64_t Monitor::FilesWritten() const {
   std::uint64_t written = 0;
   for (const Watcher::Watched& log : parts_.watcher.Logs())
     written += static_cast<std::uint64_t>(absl::ToUnixNanos(log.last_write));
+  return written;
+}
+
+void Monitor::WatchRhythm(absl::Time now) {
+  if (absl::AbsDuration(now - last_beat_) < kBeatEvery) return;
+  last_beat_ = now;
+  Rhythm& rhythm = parts_.results.rhythm();
+  const std::uint64_t written = console_written_ + FilesWritten();
+  // A job whose reader has paused, as a pager does, waits for that reader.
+  const bool output = std::exchange(written_at_beat_, written) != written ||
+                      std::ranges::any_of(parts_.relays, &Relay::passing_on);
+  if (rhythm.Tick(now, output) == StallClock::Turn::kNone) return;
+  Print(rhythm.Line());
+  parts_.console.AddLine(rhythm.Line());
+}
+
+bool Monitor::TakeOutput(absl::Time now) {
+  if (console_had_stack_.exchange(false)) stacks_until_ = now + kStacksTake;
+  const std::uint64_t written = FilesWritten();
   const bool files_grew = std::exchange(files_written_, written) != written && now > stacks_until_;
   // A job whose reader has paused, as a pager does, waits for that reader.
   const bool held_up = !stall_.stalled() && std::ranges::any_of(parts_.relays, &Relay::passing_on);
@@ -149,8 +170,12 @@ void Monitor::Run() {
 
     Announce();
     TellOfLostOutput();
+    WatchRhythm(now);
+    for (const std::string& news : concerns_.Step(now, results)) Say(news);
     WatchForStall(now);
     KillIfDue(now);
+    due = std::min(due, concerns_.due());
+    if (results.rhythm().has_work()) due = std::min(due, now + kBeatEvery);
     if (console.has_backlog()) due = now;
     if (options_.stall_after != absl::InfiniteDuration())
       due = std::min(due, now + stall_.interval());

@@ -9,6 +9,7 @@
 
 #include "agent/follow/watcher.h"
 #include "agent/jobs/stall_clock.h"
+#include "cli/run/concern_teller.h"
 #include "cli/run/console.h"
 #include "cli/run/relay.h"
 #include "cli/run/run_results.h"
@@ -21,7 +22,7 @@ struct MonitorOptions {
   absl::Duration stall_after = absl::InfiniteDuration();
 };
 
-// Decodes beside a wrapped job, says when it fails or stalls, and ends it if it is told to.
+// Decodes beside a wrapped job, says when it fails or is a concern, and ends it if it is told to.
 class Monitor {
  public:
   // All must outlive it. stderr's relay is the last.
@@ -53,7 +54,9 @@ class Monitor {
   bool Print(const std::string& lines) const;
   void Announce();
   void TellOfLostOutput();
+  std::uint64_t FilesWritten() const;
   bool TakeOutput(absl::Time now);
+  void WatchRhythm(absl::Time now);
   void WatchForStall(absl::Time now);
   absl::Time WhenToKill(absl::Time now);
   void KillIfDue(absl::Time now);
@@ -64,6 +67,11 @@ class Monitor {
   bool announced_ = false;
   bool loss_told_ = false;
   bool loss_untold_ = false;
+
+  ConcernTeller concerns_;
+  std::atomic<std::uint64_t> console_written_ = 0;
+  std::uint64_t written_at_beat_ = 0;
+  absl::Time last_beat_ = absl::InfinitePast();
 
   StallClock stall_;
   std::atomic<bool> console_grew_ = false;

@@ -27,6 +27,17 @@ absl::Time HeardAt(const v1::Sighting& seen) {
   return ToTime(seen.has_read_at() ? seen.read_at() : seen.written_by());
 }
 
+absl::Duration HowSoonToJudge(const v1::Observation& observation) {
+  // The ranks do not all speak at the same moment.
+  constexpr absl::Duration kOnceAllHaveSpoken = absl::Seconds(2);
+  if (std::ranges::any_of(observation.evidence(), &v1::Evidence::has_concern) ||
+      std::ranges::any_of(observation.work().stretches(), &v1::Stretch::has_not_finite)) {
+    return kOnceAllHaveSpoken;
+  }
+  // Steps take minutes to count as slowed.
+  return observation.has_work() ? absl::Minutes(1) : absl::InfiniteDuration();
+}
+
 }  // namespace
 
 RunResults::RunResults(std::string job, Sink* uplink)
@@ -73,6 +84,8 @@ void RunResults::Observe(std::vector<v1::Observation> observations) {
     if (!first_failure_) first_failure_ = FailureAlert(observation);
     failure_news_ |= HasGpuFailure(observation);
     NoteWork(observation);
+    rhythm_.Hear(observation);
+    concern_news_ = std::min(concern_news_, HowSoonToJudge(observation));
     if (const v1::Writer& writer = observation.writer();
         writer.one_process() && writer.has_local_rank() && !observation.has_work()) {
       for (std::string& it : ContentsOf(observation))

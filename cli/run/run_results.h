@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "agent/jobs/rhythm.h"
 #include "agent/read/fed_log.h"
 #include "cli/run/torchrun_logs.h"
 #include "report/build.h"
@@ -35,6 +36,11 @@ class RunResults : public Sink {
   }
   // Whether a worker's own file has shown anything.
   bool heard_workers_files() const { return !in_files_.empty(); }
+  Rhythm& rhythm() { return rhythm_; }
+  // How soon the report should be looked at for concerns, by what was heard since the last call.
+  absl::Duration TakeConcernNews() {
+    return std::exchange(concern_news_, absl::InfiniteDuration());
+  }
   v1::JobReport Report(const ReportOptions& options) const;
 
  private:
@@ -54,6 +60,8 @@ class RunResults : public Sink {
   bool sure_of_failure_ = false;
   absl::Time last_work_ = absl::InfinitePast();
   absl::Duration longest_pause_;
+  Rhythm rhythm_;
+  absl::Duration concern_news_ = absl::InfiniteDuration();
 };
 
 }  // namespace firstfault

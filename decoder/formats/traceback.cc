@@ -84,7 +84,7 @@ bool MayBeOwnFrame(std::string_view text) {
 
 bool IsLibrary(const FrameText& frame) {
   static const Pattern kLibrary(
-      R"((?:site|dist)-packages|[/\\][Ll]ib(?:64)?[/\\]python\d|^<|\.pyx$|torchinductor_|/firstfault/values/|/bin/[\w-]+$)");
+      R"((?:site|dist)-packages|[/\\][Ll]ib(?:64)?[/\\]python\d|^<|\.pyx$|torchinductor_|/firstfault/(?:values|steps)/|/bin/[\w-]+$)");
   return kLibrary.In(frame.file);
 }
 

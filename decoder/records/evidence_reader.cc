@@ -1,10 +1,12 @@
 #include <xxhash.h>
 #include "base/text.h"
 #include "decoder/formats/classify.h"
+#include "decoder/formats/probe_record.h"
 #include "decoder/formats/traceback.h"
 #include "decoder/lines/clean_line.h"
 #include "decoder/records/block_readers.h"
 #include "model/evidence.h"
+#include "model/own_evidence.h"
 #include "model/reasons.h"
 #include "model/work.h"
 
@@ -112,6 +114,11 @@ void Add(const Origin& origin, Classified&& line, v1::OpenBlock::Chain chain, Re
   if (line.is(Rule::kAssertsFollow)) {
     reading.asserts.AddTorn(origin, line.evidence.text(), true);
     reading.blocks.Open(BlockKind::kFragment, origin).set_torn_lines(1);
+    return;
+  }
+  if (line.evidence.row() == kProbeRecordRow) {
+    for (Classified& part : ReadProbeRecord(line, reading.ledger.keeps_context()))
+      reading.evidence.Add(origin, std::move(part));
     return;
   }
   if (line.evidence.row() == kLastErrorRow) {

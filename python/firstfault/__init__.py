@@ -8,7 +8,7 @@ firstfault.job("4711")          # The same, from an aggregator.
 import os
 
 from firstfault.imports import after_import
-from firstfault.parts import STACKS, VALUES
+from firstfault.parts import STACKS, STEPS, VALUES
 
 __all__ = ["Error", "Report", "decode", "enable", "include_dir", "job"]
 
@@ -65,3 +65,11 @@ def _start() -> None:
         from firstfault import values
 
         values.start()
+    after_import("torch.optim.optimizer", _watch_steps)
+
+
+def _watch_steps() -> None:
+    with STEPS.off_on_error():
+        from firstfault import steps
+
+        steps.start()

@@ -10,12 +10,14 @@ import contextlib
 import ctypes
 import errno
 import faulthandler
+import math
 import os
 import signal
 import sys
 import threading
+import time
 import traceback
-from typing import Any
+from typing import Any, Callable
 
 import torch
 
@@ -35,6 +37,18 @@ _FORK_HELPERS = (
 _C10D = "torch.distributed.distributed_c10d"
 
 _seen = (0, 0.0)
+# When the stack is due because of a collective's timeout, and whether native code knows that.
+_timeout_at = math.inf
+_timeout_set = True
+
+
+def _no_stall_watch() -> float:
+    return math.inf
+
+
+# Called at each visit. It returns for how long the next visit may fail to come, because a stuck
+# thread holds the GIL, before the stack is printed in its place.
+watch_for_stall: Callable[[], float] = _no_stall_watch
 
 
 def start() -> None:
@@ -74,8 +88,8 @@ def _after_fork_in_child() -> None:
 
 
 def _start_in_child(main_thread: int) -> None:
-    global _seen
-    _seen = (0, 0.0)
+    global _seen, _timeout_at
+    _seen, _timeout_at = (0, 0.0), math.inf
     # The one likely error is that the job has closed the probe's file, as a daemon does.
     native.with_gil.firstfault_start_stacks_in_child(ctypes.c_ulong(main_thread))
 
@@ -83,7 +97,7 @@ def _start_in_child(main_thread: int) -> None:
 def _may_become_a_rank() -> bool:
     """Not a rank's own child, nor one that cannot use the GPU because its parent has."""
     cuda = sys.modules.get("torch.cuda")
-    if settings.rank() >= 0 or _groups() or (cuda and cuda._is_in_bad_fork()):
+    if settings.rank() >= 0 or groups() or (cuda and cuda._is_in_bad_fork()):
         return False
     frames = traceback.walk_stack(sys._getframe())
     return not any(frame.f_globals.get("__name__") in _FORK_HELPERS for frame, _ in frames)
@@ -106,7 +120,7 @@ def _folder_as_dumped(file: str) -> bytes:
     return os.path.join(os.path.dirname(file), "").encode("ascii", "backslashreplace")
 
 
-def _groups() -> list[Any]:
+def groups() -> list[Any]:
     c10d = sys.modules.get(_C10D)
     return list(c10d._world.pg_map) if c10d else []
 
@@ -114,7 +128,7 @@ def _groups() -> list[Any]:
 def _collectives() -> tuple[int, float]:
     """How many collectives this rank has started, and its groups' shortest timeout, or 0."""
     started, timeouts = 0, []
-    for group in _groups():
+    for group in groups():
         # Only some backends, NCCL and gloo among them, count their collectives.
         with contextlib.suppress(RuntimeError):
             started += group._get_sequence_number_for_group()
@@ -124,12 +138,23 @@ def _collectives() -> tuple[int, float]:
     return started, min(timeouts, default=0)
 
 
-def _put_off_the_deadline() -> None:
-    global _seen
-    if (now := _collectives()) != _seen:
-        _seen = now
-        milliseconds = min(int(now[1] * _SHARE_OF_TIMEOUT * 1000), 2**31 - 1000)
-        native.with_gil.firstfault_print_stack_after(milliseconds)
+def _print_stack_after(seconds: float) -> None:
+    milliseconds = 0 if seconds == math.inf else max(1, min(int(seconds * 1000), 2**31 - 1000))
+    native.with_gil.firstfault_print_stack_after(milliseconds)
+
+
+def _put_off_the_deadline(patience: float) -> None:
+    global _seen, _timeout_at, _timeout_set
+    now = time.monotonic()
+    if (collectives := _collectives()) != _seen:
+        _seen, _timeout_set = collectives, False
+        _timeout_at = now + (collectives[1] * _SHARE_OF_TIMEOUT or math.inf)
+    if now + patience < _timeout_at:
+        _print_stack_after(patience)
+        _timeout_set = False
+    elif not _timeout_set:
+        _print_stack_after(_timeout_at - now)
+        _timeout_set = True
 
 
 def _visit_python() -> None:
@@ -137,9 +162,10 @@ def _visit_python() -> None:
     with STACKS.off_on_error():
         native.with_gil.firstfault_set_rank(settings.rank())
         native.with_gil.firstfault_dump_due_stack()
+    patience = watch_for_stall()
     if TIMEOUT_STACKS.on:
         with TIMEOUT_STACKS.off_on_error():
-            _put_off_the_deadline()
+            _put_off_the_deadline(patience)
     # The collector may have run a finalizer of the job's here, and logging lists its thread.
     getattr(threading, "_active", {}).pop(threading.get_ident(), None)
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "model/evidence.h"
+#include "model/own_evidence.h"
 
 namespace firstfault {
 
@@ -35,7 +36,8 @@ WorkIndex::WorkIndex(std::span<const v1::Observation> observations) {
 
 std::string_view WorkIndex::GenerationOf(const v1::Observation& part) const {
   const std::string_view own = part.stream().run().generation();
-  if (!part.has_work()) return own;
+  // What an agent adds to a stream's work goes by that work's name.
+  if (!part.has_work() && !part.source().starts_with(kAgentsSource)) return own;
   const auto named = generations_.find({part.stream().log(), own});
   return named == generations_.end() ? own : named->second;
 }

@@ -4,6 +4,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "model/evidence.h"
+#include "model/own_evidence.h"
 #include "model/reasons.h"
 #include "report/thresholds.h"
 
@@ -88,6 +89,7 @@ void SetAsideAftermath(Clues& clues) {
 bool IsBorneOut(const Clue& failure, const Clues& clues) {
   return std::ranges::any_of(clues, [&](const Clue& other) {
     if (other.evidence == failure.evidence || KnownBefore(other, failure)) return false;
+    if (other.evidence->row() == kLogEndedRow) return true;
     // A chained exception is the same failure.
     if (other.role == Evidence::AFTERMATH)
       return !IsRaised(*other.evidence) || other.process != failure.process;

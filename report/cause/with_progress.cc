@@ -4,6 +4,7 @@
 
 #include "model/concerns.h"
 #include "report/progress/concerns.h"
+#include "report/progress/probed.h"
 #include "report/progress/progress.h"
 
 namespace firstfault {
@@ -32,6 +33,18 @@ void LetConcernsAdvise(const std::optional<v1::Save>& good_save, AttemptVerdict&
   }
 }
 
+void LetProbeExplain(const GatheredAttempt& attempt, AttemptVerdict& verdict) {
+  v1::Cause& cause = *verdict.cause;
+  if (const v1::Evidence* memory = FindMemoryRecord(attempt, cause))
+    verdict.advice = memory->advice();
+  const auto stall = std::ranges::find(verdict.concerns, kStalledConcern, &v1::Concern::kind);
+  if (cause.kind() == v1::Cause::HANG && cause.ranks().empty() && stall != verdict.concerns.end() &&
+      !stall->ranks().empty()) {
+    *cause.mutable_ranks() = stall->ranks();
+    cause.clear_doubt();
+  }
+}
+
 }  // namespace
 
 void AddProgress(const GatheredAttempts& attempts, Verdicts& verdicts) {
@@ -43,12 +56,16 @@ void AddProgress(const GatheredAttempts& attempts, Verdicts& verdicts) {
     const Training training = FindTraining(attempt.works);
     verdict.progress = ProgressOf(attempt.works, training);
     verdict.concerns = ConcernsOf(attempt, training);
+    if (!verdict.cause &&
+        (verdict.exited_well || (verdict.progress && verdict.progress->finished())))
+      std::erase_if(verdict.concerns, [](auto& it) { return it.kind() == kStalledConcern; });
     for (v1::Concern& concern : verdict.concerns) concern.set_attempt(number);
     if (auto save = LastGoodSave(attempt.works, true)) last_finite_save = std::move(save);
     if (auto save = LastGoodSave(attempt.works, false)) last_save = std::move(save);
     const bool went_nan = verdict.has_concern(kNanConcern);
     if (went_nan) last_save = last_finite_save;
     if (verdict.cause) LetConcernsAdvise(last_save, verdict);
+    if (verdict.cause) LetProbeExplain(attempt, verdict);
     if (!verdict.progress) continue;
 
     v1::Progress& progress = *verdict.progress;

@@ -8,6 +8,8 @@
 #include <set>
 
 #include "model/concerns.h"
+#include "report/progress/probed.h"
+#include "report/progress/stalled.h"
 #include "report/thresholds.h"
 
 namespace firstfault {
@@ -164,7 +166,8 @@ std::optional<v1::Concern> FindSlowed(const v1::Stretch* stretch) {
 std::vector<v1::Concern> ConcernsOf(const GatheredAttempt& attempt, const Training& training) {
   std::vector<v1::Concern> concerns;
   for (const std::optional<v1::Concern>& found :
-       {FindNan(attempt.works), FindByRule(kNoGpuConcern, attempt), FindSlowed(training.last())}) {
+       {WithFirstNan(FindNan(attempt.works), attempt), FindStalled(attempt, training),
+        FindByRule(kNoGpuConcern, attempt), FindSlowRank(attempt), FindSlowed(training.last())}) {
     if (found) concerns.push_back(*found);
   }
   return concerns;

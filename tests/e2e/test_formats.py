@@ -343,6 +343,9 @@ def test_real_output(case):
         assert cause is None or cause["ranks"] == wanted.get("ranks", cause["ranks"])
     for key in {"failed_ranks", "victim_ranks"} & expected.keys():
         assert report[key] == expected[key]
+    if "concerns" in expected:
+        found = {it["kind"]: it.get("ranks", []) for it in report.get("concerns", [])}
+        assert found == expected["concerns"]
     if "shows" in expected:
         shown = run("firstfault", "decode", log).stdout
         for text in expected["shows"]:

@@ -104,3 +104,22 @@ def test_each_operator_gives_what_was_planted_and_its_own_advice(facts, log):
     operator = finding["condition"].partition(":")[0]
     assert advice.get(operator, "") in finding["advice"]
     assert "torch.compile" not in finding["advice"] and "was sampling" not in finding["advice"]
+
+
+NAN = 'FIRSTFAULT_RECORD {"v":1,"kind":"nan","rank":2,"step":6,"phase":"weights","layer":"h.2"}\n'
+
+
+@pytest.mark.parametrize(
+    "old, new",
+    [('"v":1', '"v":2'), ('"nan"', '"later"'), ("6", '"six"'), ("weights", "x"), ('"}', "")],
+)
+def test_a_typed_record_that_is_damaged_or_unknown_is_passed_over(tmp_path, old, new):
+    (tmp_path / "log").write_text(NAN.replace(old, new))
+    report = decode(tmp_path / "log")
+    assert (report["outcome"], report.get("concerns", [])) == ("NO_FAILURE_SEEN", [])
+
+
+def test_the_reader_too_can_hide_a_nans_layer(tmp_path):
+    (tmp_path / "log").write_text(NAN)
+    assert decode(tmp_path / "log")["concerns"][0]["summary"].endswith("in the weights of h.2")
+    assert "h.2" not in json.dumps(decode(tmp_path / "log", "--no-context"))

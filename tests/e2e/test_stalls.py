@@ -146,3 +146,12 @@ def test_a_job_file_says_that_a_job_runs_and_how_it_ended(cluster):
 
     expected = ["HANG", "EXCEPTION", "SIGNAL", "SUCCEEDED", "NO_FAILURE_SEEN"]
     wait_for(lambda: list(map(verdict, endings)) == expected)
+
+
+def test_run_says_a_concern_as_it_arises(tmp_path, wrap):
+    job = wrap()
+
+    job.stdin.write(b"2 loss 2.5\n3 loss nan\n4 loss nan\n5 loss nan\n")
+    printed(tmp_path, "[firstfault] concern: the loss has been NaN since step 3\n")
+
+    assert job.poll() is None

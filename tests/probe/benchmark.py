@@ -1,12 +1,13 @@
 """What the probe costs on a GPU. usage: benchmark.py [WORKLOAD...]
 
-Each workload is built three times: twice without the probe and once with it. The three take turns
-in one process, because processes differ by more than the probe costs. The two plain ones show the
-noise that is left. Figures are medians.
+Each workload is built four times: twice without the probe, once with its value checks alone, and
+once with all of it. The four take turns in one process, because processes differ by more than the
+probe costs. The two plain ones show the noise that is left. Figures are medians.
 """
 
 import contextlib
 import functools
+import gc
 import statistics
 import sys
 import time
@@ -18,7 +19,8 @@ from harness import PACKAGE
 from torch._inductor.compile_fx import compile_fx
 
 sys.path.insert(0, str(PACKAGE.parent))
-from firstfault.parts import VALUES
+from firstfault import steps
+from firstfault.parts import NANS, STEPS, VALUES
 from firstfault.values import FATBIN, compiled, eager, graph_check
 from firstfault.values.checker import Checker
 
@@ -99,12 +101,12 @@ WORKLOADS = {
 
 
 @contextlib.contextmanager
-def probe(on):
-    """Off, PyTorch has no guards and its compiler adds no checks."""
-    VALUES.on = on
+def probe(on, watch_steps):
+    """Off, PyTorch has no guards and its compiler adds no checks, and no step is watched."""
+    VALUES.on, STEPS.on = on, watch_steps
     guards = eager.install(CHECKER) if on else None
     yield
-    assert VALUES.on == on, "the probe turned itself off"
+    assert (VALUES.on, STEPS.on, NANS.on) == (on, watch_steps, True), "the probe turned itself off"
     if guards:
         guards._destroy()
 
@@ -121,15 +123,16 @@ def microseconds(step, runs):
 
 def compare(build, runs):
     turns = []
-    for on in (False, False, True):
+    gc.collect()
+    for on in ((False, False), (False, False), (True, False), (True, True)):
         torch.manual_seed(0)
-        with probe(on):
+        with probe(*on):
             step = build()
             microseconds(step, 2)
         turns.append((on, step, []))
     for first in range(ROUNDS):
-        for on, step, times in turns[first % 3 :] + turns[: first % 3]:
-            with probe(on):
+        for on, step, times in turns[first % 4 :] + turns[: first % 4]:
+            with probe(*on):
                 times.append(microseconds(step, runs))
     return [statistics.median(times) for _, _, times in turns]
 
@@ -137,13 +140,15 @@ def compare(build, runs):
 def main(names):
     graph_check.define(CHECKER)
     compiled.install(CHECKER)
+    steps.start()
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
-    print(f"{'':20}{'plain, us':>12}{'again':>12}{'probe':>12}{'added, us':>12}{'added':>9}")
+    print(
+        f"{'':20}{'plain, us':>12}{'again':>12}{'values':>12}{'probe':>12}{'values':>9}{'probe':>9}"
+    )
     for name in names:
-        plain, again, probed = compare(*WORKLOADS[name])
-        added = probed - (plain + again) / 2
-        row = "".join(f"{figure:12.1f}" for figure in (plain, again, probed, added))
-        print(f"{name:20}{row}{added / (probed - added):+9.2%}", flush=True)
+        times = compare(*WORKLOADS[name])
+        added = (f"{it / statistics.mean(times[:2]) - 1:+9.2%}" for it in times[2:])
+        print(f"{name:20}", *(f"{it:12.1f}" for it in times), *added, sep="", flush=True)
 
 
 if __name__ == "__main__":

@@ -139,3 +139,11 @@ def summary(job):
     """The lines with which a healthy job ends."""
     assert job.returncode == 0 and not notices(job.stdout), job.stdout
     return job.stdout[job.stdout.index("digest ") :].splitlines()
+
+
+def findings(job, kind=None):
+    """The probe's typed records, earliest step first."""
+    assert not notices(job.stdout), job.stdout[-3000:]
+    found = map(json.loads, re.findall(r"FIRSTFAULT_RECORD (\{.*\})$", job.stdout, re.MULTILINE))
+    wanted = [it for it in found if kind in (None, it["kind"])]
+    return sorted(wanted, key=lambda it: it.get("step", float("inf")))

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+
+// Names for what firstfault itself observes of a job that is alive, or has only just died.
+namespace firstfault {
+
+// No process has the log open any more, or it has long been silent, after an exception.
+inline constexpr char kLogEndedRow[] = "log-ended";
+// The job has been silent for far longer than its rhythm allows.
+inline constexpr char kSilenceRow[] = "silence";
+inline constexpr char kProbeRecordRow[] = "probe-record";
+
+// Where the probe can find a step's first NaN, in the order in which a step reaches them. The
+// evidence has one as its `message`.
+inline constexpr auto kNanPhases =
+    std::to_array<std::string_view>({"weights", "input", "forward", "backward"});
+
+// Begins the source of an observation that an agent adds to one of the job's own streams.
+inline constexpr std::string_view kAgentsSource = "the agent's ";
+
+}  // namespace firstfault

@@ -1,0 +1,182 @@
+"""Says where this rank stands once it has stood still for far longer than ever before.
+
+All of it runs on the probe's own thread, a few times a second.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import sys
+import threading
+import time
+from typing import Any, NamedTuple
+
+import torch
+
+from firstfault import stacks
+from firstfault.parts import STALLS
+from firstfault.steps import record
+from firstfault.steps.clock import Clock
+
+# In seconds. agent/jobs/rhythm.cc judges a job's output by the same numbers.
+SHORTEST_STALL = 60.0
+_SHORTEST_STALL_IN_LONG_WORK = 600.0
+_STALL_PAUSES = 5
+_STEPS_TO_LEARN = 3
+# A longer gap between visits means that the process was suspended.
+_LONGEST_VISIT = 2.0
+# A stack that changes takes this much off the stillness, so that one odd sample does not end it.
+_MOVE_IS_WORTH = 2.0
+_MOST_GROUPS = 8
+
+_TORCH = os.path.join(os.path.dirname(torch.__file__), "")
+_STANDARD = os.path.join(os.path.dirname(threading.__file__), "")
+_PROBE = os.path.join(os.path.dirname(stacks.__file__), "")
+# What a rank is doing, by a file of PyTorch's that it is in. The first that fits counts.
+_DOING = (
+    ("compile", ("_dynamo/convert_frame.py", "_inductor/compile_fx.py")),
+    ("checkpoint", ("serialization.py", "distributed/checkpoint/")),
+    ("loader", ("utils/data/dataloader.py",)),
+    ("backward", ("autograd/graph.py",)),
+)
+_LONG_WORK = ("compile", "checkpoint")
+
+
+class Frame(NamedTuple):
+    file: str
+    line: int
+    function: str
+
+
+def _stack_of(thread: int) -> list[Frame]:
+    """Innermost first."""
+    frame: Any = sys._current_frames().get(thread)
+    frames = []
+    while frame is not None:
+        frames.append(Frame(frame.f_code.co_filename, frame.f_lineno or 0, frame.f_code.co_name))
+        frame = frame.f_back
+    return frames
+
+
+def _is_plumbing(file: str) -> bool:
+    standard = file.startswith(_STANDARD) and "-packages/" not in file
+    return standard or file.startswith((_TORCH, _PROBE, "<frozen "))
+
+
+def _doing(frames: list[Frame]) -> str | None:
+    files = [frame.file[len(_TORCH) :] for frame in frames if frame.file.startswith(_TORCH)]
+    fitting = (word for word, starts in _DOING if any(file.startswith(starts) for file in files))
+    return next(fitting, None)
+
+
+def _place(frames: list[Frame]) -> dict[str, Any]:
+    own = next((i for i, frame in enumerate(frames) if not _is_plumbing(frame.file)), 0)
+    calls = [it for it in frames[:own] if it.file == _TORCH + "distributed/distributed_c10d.py"]
+    shown = [
+        {
+            "file": frame.file.rpartition("-packages/")[2][-150:],
+            "line": frame.line,
+            "function": frame.function[:80],
+        }
+        for frame in frames[own : own + 1] + frames[: min(own, 3)] + frames[own + 1 : own + 4]
+    ]
+    # The outermost call, since all_gather_object calls all_gather.
+    return {"doing": _doing(frames), "call": calls[-1].function if calls else None, "frames": shown}
+
+
+def _collectives() -> dict[str, int]:
+    """How many this rank has started in each of its process groups."""
+    started = {}
+    for group in stacks.groups():
+        # Only some backends, NCCL and gloo among them, count their collectives.
+        with contextlib.suppress(RuntimeError):
+            started[group.group_name] = group._get_sequence_number_for_group()
+    return started
+
+
+def _allocations() -> int:
+    """It rises while the GPU is given work, as in an evaluation that waits on one line."""
+    if not torch.cuda.is_initialized():
+        return 0
+    total = 0
+    for device in range(torch.cuda.device_count()):
+        with contextlib.suppress(RuntimeError):
+            total += torch._C._cuda_memoryStats(device)["allocation"]["all"]["allocated"]
+    return total
+
+
+class StallWatch:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._visited_at = time.monotonic()
+        self._taken = 0
+        self._started: dict[str, int] = {}
+        self._last_used: dict[str, float] = {}
+        self._stack: list[Frame] = []
+        self._allocations = 0
+        # Since the last step or collective, and how much of that without any sign of work.
+        self._pause = self._stillness = 0.0
+        self._longest_pause = 0.0
+        self._said = False
+
+    def visit(self) -> float:
+        """Returns how long a stillness is a stall."""
+        # Between two cells or prompts, nothing is meant to happen.
+        interactive = hasattr(sys, "ps1") or "ipykernel" in sys.modules
+        if STALLS.on and self._clock.pid == os.getpid() and not interactive:
+            with STALLS.off_on_error():
+                return self._look()
+        return math.inf
+
+    def _look(self) -> float:
+        now = time.monotonic()
+        passed, self._visited_at = min(now - self._visited_at, _LONGEST_VISIT), now
+        clock = self._clock
+        if self._went_on(now) or not clock.optimizers():
+            self._resume()
+        else:
+            self._pause += passed
+            self._stillness += passed
+        if clock.taken < _STEPS_TO_LEARN or not clock.trusted or not clock.optimizers():
+            return math.inf
+        limit = max(SHORTEST_STALL, _STALL_PAUSES * self._longest_pause)
+        if self._pause > 1 and not self._said:
+            self._notice_work()
+            long_work = _doing(self._stack) in _LONG_WORK
+            if self._stillness >= max(limit, _SHORTEST_STALL_IN_LONG_WORK * long_work):
+                self._say(limit)
+        return limit
+
+    def _went_on(self, now: float) -> bool:
+        started, taken = _collectives(), self._clock.taken
+        moved = [name for name, count in started.items() if self._started.get(name) != count]
+        self._last_used.update(dict.fromkeys(moved, now))
+        went_on = bool(moved) or taken != self._taken
+        self._started, self._taken = started, taken
+        return went_on
+
+    def _resume(self) -> None:
+        if self._said:
+            record.say("stall", over=True)
+        # The first steps are slow for reasons that do not come again.
+        if self._taken > _STEPS_TO_LEARN:
+            self._longest_pause = max(self._longest_pause, self._pause)
+        self._pause = self._stillness = 0.0
+        self._said = False
+
+    def _notice_work(self) -> None:
+        stack, allocations = _stack_of(self._clock.thread), _allocations()
+        if allocations != self._allocations:
+            self._stillness = 0.0
+        elif stack != self._stack:
+            self._stillness = max(0.0, self._stillness - _MOVE_IS_WORTH)
+        self._stack, self._allocations = stack, allocations
+
+    def _say(self, limit: float) -> None:
+        self._said = True
+        latest = sorted(self._started, key=lambda name: -self._last_used[name])[:_MOST_GROUPS]
+        groups = {name: self._started[name] for name in latest}
+        place = _place(self._stack)
+        record.say("stall", step=self._clock.step, seconds=int(limit), groups=groups, **place)

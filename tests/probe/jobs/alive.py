@@ -1,0 +1,166 @@
+"""Trains with a fault that kills nothing, on rank 2 if there are ranks.
+
+usage: alive.py MODEL plain|ddp|fsdp FAULT [OPTION...]
+"""
+
+import ctypes
+import hashlib
+import os
+import random
+import sys
+import time
+
+import torch
+import torch.distributed as dist
+import torch.utils.checkpoint
+from ranks import join
+
+name, wrapper, fault, *options = sys.argv[1:]
+device = "cuda" if torch.cuda.is_available() and "cpu" not in options else "cpu"
+rank = join("nccl" if device == "cuda" else "gloo") if "RANK" in os.environ else 2
+AT = 6
+STEPS = 70 if fault.startswith("slow") or "long" in options else 10
+if "quick" in options:
+    sys.modules["firstfault.steps.stalls"].SHORTEST_STALL = 4
+
+
+class Block(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm, self.mlp = torch.nn.LayerNorm(32), torch.nn.Linear(32, 32)
+
+    def forward(self, x):
+        mask = torch.full((16, 16), float("-inf"), device=x.device).triu(1)
+        return x + self.mlp(self.norm((x @ x.mT + mask).softmax(-1) @ x))
+
+
+class Small(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.tokens = torch.nn.Embedding(1000, 32)
+        self.layers = torch.nn.ModuleList(Block() for _ in range(4))
+        self.head = torch.nn.Linear(32, 1000)
+
+    def forward(self, input_ids, labels):
+        x = self.tokens(input_ids) / 8
+        for layer in self.layers:
+            checkpointed = "checkpointed" in options
+            x = (
+                torch.utils.checkpoint.checkpoint(layer, x, use_reentrant=False)
+                if checkpointed
+                else layer(x)
+            )
+        return (torch.nn.functional.cross_entropy(self.head(x).flatten(0, 1), labels.flatten()),)
+
+
+def build():
+    if name == "small":
+        model = Small()
+        return model, model.layers
+    import transformers
+
+    small = {"hidden_size": 256, "intermediate_size": 512, "num_hidden_layers": 4}
+    config = {
+        "gpt2": lambda: transformers.GPT2Config(n_layer=4),
+        "llama": lambda: transformers.LlamaConfig(num_attention_heads=4, **small),
+        "mixtral": lambda: transformers.MixtralConfig(num_attention_heads=8, **small),
+    }[name]()
+    config.use_cache = False
+    model = transformers.AutoModelForCausalLM.from_config(config)
+    return model, model.transformer.h if name == "gpt2" else model.model.layers
+
+
+def planted(kind, at):
+    return (fault, rank, at) == (kind, 2, AT)
+
+
+class Samples(torch.utils.data.Dataset):
+    def __len__(self):
+        return STEPS
+
+    def __getitem__(self, index):
+        time.sleep(float(os.environ.get("STUCK_FOR", 1000)) * planted("loader", index + 1))
+        time.sleep(0.03 * (fault == "slow-loader" and rank == 2))
+        return torch.randint(1000, (4, 16), generator=torch.Generator().manual_seed(index + rank))
+
+
+def spoil(_module, _inputs, output):
+    """Multiplies by a tensor, so that a compiled model meets the NaN with no new graph."""
+    if fault == "backward":
+        output.register_hook(lambda gradient: gradient * poison)
+    if fault in ("slow-forward", "slow-loader", "uneven"):
+        slower = 2 if (fault, rank) == ("slow-forward", 2) else 1
+        time.sleep(0.03 * (random.uniform(0.5, 2) if fault == "uneven" else slower))
+    return output * poison.to(output.dtype) if fault in ("forward", "skipped") else output
+
+
+def evaluate(seconds):
+    end = time.monotonic() + seconds
+    with torch.no_grad():
+        while time.monotonic() < end:
+            model(input_ids=ids, labels=ids)[0].item()
+
+
+torch.manual_seed(0)
+model, layers = build()
+model.to(device)
+poison = torch.ones(16, 1, device=device)
+layers[2].mlp.register_forward_hook(spoil)
+if wrapper == "fsdp":
+    from torch.distributed.fsdp import fully_shard
+
+    for module in [*layers, model]:
+        fully_shard(module)
+forward = torch.nn.parallel.DistributedDataParallel(model) if wrapper == "ddp" else model
+optimizer = torch.optim.AdamW(model.parameters(), 1e-4)
+scaler = torch.amp.GradScaler(device, enabled=fault == "skipped")
+pairs = [dist.new_group([0, 1]), dist.new_group([2, 3])] if "pairs" in options else None
+
+
+def train(ids):
+    loss = forward(input_ids=ids, labels=ids)[0]
+    scaler.scale(loss).backward()
+    if fault != "skipped":
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
+    scaler.step(optimizer)
+    scaler.update()
+    optimizer.zero_grad()
+    return loss
+
+
+backend = "inductor" if device == "cuda" else "aot_eager"
+if "compiled" in options:
+    forward = torch.compile(forward, backend=backend)
+if "all-compiled" in options:
+    train = torch.compile(train, backend=backend)
+workers = int(fault == "loader")
+loader = torch.utils.data.DataLoader(Samples(), batch_size=None, num_workers=workers)
+batches = iter(loader)
+
+
+def load_batch():
+    return next(batches).to(device)
+
+
+for step in range(1, STEPS + 1):
+    ids = load_batch()
+    poison[5] = float("nan") if planted(fault, step) else 1
+    if planted("weights", step):
+        weight = next(layers[2].mlp.parameters()).data
+        getattr(weight, "_local_tensor", weight).fill_(float("nan"))
+    if planted("gil", step):
+        ctypes.PyDLL(None).sleep(int(os.environ["STUCK_FOR"]))
+    if planted("evaluation", step):
+        evaluate(float(os.environ["STUCK_FOR"]))
+    if pairs:
+        dist.all_reduce(torch.ones(1, device=device), group=pairs[rank // 2])
+    loss = train(ids).item()
+    if "silent" not in options and (rank == 0 or "RANK" not in os.environ):
+        print(f"step {step} loss {loss:.3f}\n", end="", flush=True)
+weights = [getattr(it, "_local_tensor", it).detach().flatten() for it in model.parameters()]
+digest = hashlib.sha256(torch.cat(weights).cpu().numpy()).hexdigest()
+counts = torch._dynamo.utils.counters
+breaks = sum(counts["graph_break"].values())
+print(f"digest {digest} {counts['stats']['unique_graphs']} graphs {breaks} breaks\n", end="")
+if dist.is_initialized():
+    dist.destroy_process_group()
