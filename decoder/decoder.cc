@@ -1,7 +1,6 @@
 #include "decoder/decoder.h"
 
 #include "base/text.h"
-#include "decoder/scan/marked_lines.h"
 #include "model/evidence.h"
 #include "model/limits.h"
 #include "model/values.h"
@@ -67,7 +66,7 @@ void Decoder::StartFile(const std::string& file) {
 }
 
 void Decoder::EndWholeAssertLine() {
-  if (!unfinished_.empty() && Clone()->interpreter_.Read(unfinished_, Marks::kAssert).one_assert)
+  if (!unfinished_.empty() && Clone()->interpreter_.Read(unfinished_, grammar_->MarksIn(unfinished_)).one_assert)
     FeedLines("\n");
 }
 
@@ -169,7 +168,7 @@ void Decoder::Finish() {
     // One short of the finished line's, so that its snapshots win.
     cursor_.end = offset_ = end;
     if (cursor_.line == 1) ledger_.NoteFirstLine(line);
-    if (!interpreter_.Read(line, grammar_->MarksIn(line).kinds).assert_line)
+    if (!interpreter_.Read(line, grammar_->MarksIn(line)).assert_line)
       history_.Append(line += '\n');
     history_.Own();
   }
@@ -214,11 +213,11 @@ void Decoder::ForgetStaleTemplates() {
   last_template_ = nullptr;
 }
 
-bool Decoder::Interpret(std::string_view line, std::uint64_t start, unsigned kinds) {
+bool Decoder::Interpret(std::string_view line, std::uint64_t start, const Marks& marks) {
   cursor_.start = start;
   cursor_.end = start + line.size();
   if (cursor_.line == 1) ledger_.NoteFirstLine(line);
-  const Interpreter::Outcome outcome = interpreter_.Read(line.substr(0, line.size() - 1), kinds);
+  const Interpreter::Outcome outcome = interpreter_.Read(line.substr(0, line.size() - 1), marks);
   ForgetStaleTemplates();
   if (path_ == Path::kFast && outcome.plain != nullptr)
     last_template_ = templates_.Learn(line, *outcome.plain);
@@ -229,7 +228,7 @@ void Decoder::ScanPlainly(std::string_view text) {
   while (!text.empty()) {
     const std::string_view line = text.substr(0, text.find('\n') + 1);
     ++cursor_.line;
-    if (!Interpret(line, offset_, grammar_->MarksIn(line).kinds)) history_.Append(line);
+    if (!Interpret(line, offset_, grammar_->MarksIn(line))) history_.Append(line);
     offset_ += line.size();
     text.remove_prefix(line.size());
   }
@@ -237,7 +236,7 @@ void Decoder::ScanPlainly(std::string_view text) {
 
 // Counts `run`, which starts at `start` in the text being scanned.
 bool Decoder::Repeat(const LineTemplate& form, const TemplateMatch& run, std::size_t start) {
-  cursor_.end = offset_ + start + run.bytes;
+  cursor_.end = offset_ + start + run.lines_end;
   const AssertFolder::Repeats repeats{
       .lines = run.lines,
       .threads = std::span(run.coordinates).first(form.has_coordinates() ? run.lines : 0),
@@ -266,18 +265,22 @@ std::size_t Decoder::CountRepeats(std::string_view text, std::size_t at) {
   return at;
 }
 
-// `passed` is the text between the last marked line and this one.
-void Decoder::ReadMarked(std::string_view line, std::size_t start, unsigned kinds,
-                         std::string_view passed) {
+// `passed` is the text between the last marked line and this one. Returns where it has read to.
+std::size_t Decoder::ReadMarked(std::string_view text, const MarkedLines::Line& marked,
+                                std::string_view passed) {
+  const auto& [start, end, kinds, ids] = marked;
+  const std::string_view line = text.substr(start, end - start);
   TemplateMatch run;
   const bool may_repeat = (kinds & Marks::kAssert) != 0 && !interpreter_.attentive();
-  LineTemplate* form = may_repeat ? templates_.Find(line, run) : nullptr;
-  if (form != nullptr && Repeat(*form, run, start)) {
+  if (LineTemplate* form = may_repeat ? templates_.Find(line, run) : nullptr) {
     if (std::exchange(last_template_, form) == form) form->NoteSpacer(passed);
-    return;
+    if (const std::size_t counted = CountRepeats(text, start); counted > start) return counted;
   }
+  ++cursor_.line;
   const bool nothing_new = interpreter_.OnlyNamesRanks(line, kinds) && rank_tags_.SeenBefore(line);
-  if (nothing_new || !Interpret(line, offset_ + start, kinds)) history_.Append(line);
+  if (nothing_new || !Interpret(line, offset_ + start, grammar_->MarksOf(ids)))
+    history_.Append(line);
+  return end;
 }
 
 // `text` is whole lines.
@@ -285,19 +288,22 @@ void Decoder::Scan(std::string_view text) {
   if (path_ == Path::kPlain) return ScanPlainly(text);
   ForgetStaleTemplates();
   MarkedLines marked(*grammar_, text);
+  MarkedLines::Line unmarked{};
   for (std::size_t at = 0; at < text.size();) {
     const bool attentive = interpreter_.attentive();
-    if (last_template_ != nullptr && !attentive) at = CountRepeats(text, at);
-    std::optional<MarkedLines::Line> next = at < text.size() ? marked.Next(at) : std::nullopt;
-    if (attentive && (!next || next->start > at)) next = {at, text.find('\n', at) + 1, 0};
+    const MarkedLines::Line* next = marked.Next(at);
+    if (attentive && (next == nullptr || next->start > at))
+    {
+      unmarked.start = at;
+      unmarked.end = text.find('\n', at) + 1;
+      next = &unmarked;
+    }
 
-    const std::string_view passed = text.substr(at, (next ? next->start : text.size()) - at);
+    const std::string_view passed = text.substr(at, (next != nullptr ? next->start : text.size()) - at);
     history_.Append(passed);
     cursor_.line += CountNewlines(passed);
-    if (!next) break;
-    ++cursor_.line;
-    ReadMarked(text.substr(next->start, next->end - next->start), next->start, next->kinds, passed);
-    at = next->end;
+    if (next == nullptr) break;
+    at = ReadMarked(text, *next, passed);
   }
   offset_ += text.size();
 }

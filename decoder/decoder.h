@@ -15,6 +15,7 @@
 #include "decoder/scan/rank_tags.h"
 #include "decoder/scan/template_cache.h"
 #include "firstfault/v1/state.pb.h"
+#include "decoder/scan/marked_lines.h"
 
 namespace firstfault {
 
@@ -104,9 +105,8 @@ class Decoder {
   std::size_t CountRepeats(std::string_view text, std::size_t at);
   bool Repeat(const LineTemplate& form, const TemplateMatch& run, std::size_t start);
   // `line` ends with its newline. Returns whether it was an assert line.
-  bool Interpret(std::string_view line, std::uint64_t start, unsigned kinds);
-  void ReadMarked(std::string_view line, std::size_t start, unsigned kinds,
-                  std::string_view passed);
+  bool Interpret(std::string_view line, std::uint64_t start, const Marks& marks);
+  std::size_t ReadMarked(std::string_view text, const MarkedLines::Line& marked, std::string_view passed);
   void ForgetStaleTemplates();
 
   std::shared_ptr<const Grammar> grammar_;

@@ -113,8 +113,7 @@ void PatternIndex::Scan(std::string_view text, Found found) const {
 PatternIndex::Ids PatternIndex::CandidatesIn(std::string_view line) const {
   Ids ids = in_every_line_;
   Scan(line, [&](std::uint32_t id, std::size_t /*end*/) {
-    const auto place = std::ranges::lower_bound(ids, id);
-    if (place == ids.end() || *place != id) ids.insert(place, id);
+    Add(id, ids);
     return true;
   });
   return ids;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -27,6 +28,11 @@ class PatternIndex {
   };
   // In rising order.
   using Ids = absl::InlinedVector<std::uint32_t, 8>;
+
+  static void Add(std::uint32_t id, Ids& ids) {
+    const auto place = std::ranges::lower_bound(ids, id);
+    if (place == ids.end() || *place != id) ids.insert(place, id);
+  }
 
   // Compiling takes longer than decoding most logs, so the build does it for the built-in rules.
   // `compiled` holds results of Serialize, of which one may be for these entries.

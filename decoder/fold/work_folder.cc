@@ -122,15 +122,15 @@ void WorkFolder::InheritEpoch(const Origin& origin, WorkLine& line) const {
 
 v1::Stretch* WorkFolder::StretchFor(const Origin& origin, const WorkLine& line, Move& move) {
   v1::Work& work = ledger_.ChangeWork();
-  auto latest_first = *work.mutable_stretches() | std::views::reverse;
-  const auto known = std::ranges::find_if(latest_first, [&](const v1::Stretch& it) {
+  auto& stretches = *work.mutable_stretches();
+  const auto known = std::find_if(stretches.rbegin(), stretches.rend(), [&](const v1::Stretch& it) {
     return it.counter() == line.counter && IsOf(origin, it);
   });
+  move = known == stretches.rend() ? Move::kFallsBack : MoveOf(*known, line);
+  if (move == Move::kStays || (move == Move::kAdvances && !known->closed())) return &*known;
+
   v1::Stretch next;
-  move = Move::kFallsBack;
-  if (known != latest_first.end()) {
-    move = MoveOf(*known, line);
-    if (move == Move::kStays || (move == Move::kAdvances && !known->closed())) return &*known;
+  if (known != stretches.rend()) {
     if (move == Move::kFallsBack && !known->bare() && known->lines() > 1) sections_.NoteFallBack();
     CloseStretch(*known);
     // A counter that starts again with each epoch does not end a run of NaNs.
@@ -146,7 +146,8 @@ v1::Stretch* WorkFolder::StretchFor(const Origin& origin, const WorkLine& line, 
   if (origin.speaker) next.set_speaker(*origin.speaker);
   if (const auto rank = origin.speaker ? origin.speaker : origin.rank()) next.set_rank(*rank);
   *next.mutable_first_seen() = seen_;
-  return &(*work.add_stretches() = std::move(next));
+  work.add_stretches()->Swap(&next);
+  return &*work.mutable_stretches()->rbegin();
 }
 
 void WorkFolder::AddStep(const Origin& origin, WorkLine& line, std::string_view text,

@@ -74,7 +74,7 @@ absl::StatusOr<std::shared_ptr<const Grammar>> Grammar::Create(
       !take(Secrets::Create(std::move(grammar->rules.secrets), compiled), grammar->secrets)) {
     return status;
   }
-  grammar->fields.insert(grammar->rules.fields.begin(), grammar->rules.fields.end());
+  grammar->fields = FieldNames(grammar->rules.fields);
   grammar->capture_context = !options.no_context;
   if (!checked) status = CheckExamples(*grammar);
   if (!status.ok()) return status;
@@ -87,19 +87,27 @@ unsigned Grammar::KindAt(std::uint32_t id, std::string_view text, std::size_t en
   return whole_record ? 0 : kinds_[id];
 }
 
-Marks Grammar::MarksIn(std::string_view text) const {
+Marks Grammar::MarksOf(const PatternIndex::Ids& ids) const {
   Marks marks;
-  for (const std::uint32_t id : index.CandidatesIn(text)) {
-    const std::size_t milestone = id - rules.rules.size();
-    if (id < rules.rules.size()) {
+  const std::size_t rule_count = rules.rules.size();
+  for (const std::uint32_t id : ids) {
+    marks.kinds |= kinds_[id];
+    if (id < rule_count) {
       marks.rules.push_back(&rules.rules[id]);
-    } else if (milestone < rules.milestones.size()) {
-      marks.milestones.push_back(&rules.milestones[milestone]);
+    } else if (id - rule_count < rules.milestones.size()) {
+      marks.milestones.push_back(&rules.milestones[id - rule_count]);
     }
-    const std::size_t docker = id == docker_id_ ? text.rfind(kAfterDockerText) : 0;
-    if (docker != kNowhere) marks.kinds |= KindAt(id, text, docker + kAfterDockerText.size());
   }
   return marks;
+}
+
+Marks Grammar::MarksIn(std::string_view text) const {
+  PatternIndex::Ids ids = index.CandidatesIn(text);
+  if (!ids.empty() && ids.back() == docker_id_ &&
+      KindAt(docker_id_, text, text.rfind(kAfterDockerText) + kAfterDockerText.size()) == 0) {
+    ids.pop_back();
+  }
+  return MarksOf(ids);
 }
 
 const Rule& Grammar::RuleNamed(std::string_view name) const {

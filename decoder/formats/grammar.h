@@ -6,13 +6,13 @@
 #include <string>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "decoder/formats/dialects.h"
 #include "decoder/lines/prefixes.h"
 #include "rules/pattern_index.h"
 #include "rules/rule_set.h"
 #include "rules/secrets.h"
+#include "decoder/formats/named_numbers.h"
 
 namespace firstfault {
 
@@ -57,13 +57,15 @@ class Grammar {
       const GrammarOptions& options, std::span<const std::string_view> compiled);
 
   Marks MarksIn(std::string_view text) const;
+  // For a text whose literals are known already.
+  Marks MarksOf(const PatternIndex::Ids& ids) const;
   // The kind of mark that the index's `id` makes, where its literal ends at text[end].
   unsigned KindAt(std::uint32_t id, std::string_view text, std::size_t end) const;
   // `name` must be a built-in rule's.
   const Rule& RuleNamed(std::string_view name) const;
 
   RuleSet rules;
-  absl::flat_hash_map<std::string_view, FieldKind> fields;
+  FieldNames fields;
   Dialects dialects;
   Prefixes prefixes;
   Secrets secrets;

@@ -27,6 +27,7 @@ bool EndsName(char c) { return c == ',' || c == '|' || c == ';' || c == '{' || c
 bool IsNumberWord(std::string_view word) {
   if (word.starts_with('-')) word.remove_prefix(1);
   if (word.empty() || IsDigit(word[0])) return !word.empty();
+  if (InName(word[0]) != 'n' && InName(word[0]) != 'i') return false;
   if (word.ends_with('.')) word.remove_suffix(1);
   const auto is = [&](absl::string_view name) {
     return word.size() == name.size() && absl::EqualsIgnoreCase({word.data(), word.size()}, name);
@@ -34,78 +35,97 @@ bool IsNumberWord(std::string_view word) {
   return is("nan") || is("inf") || is("infinity");
 }
 
-std::string_view TakeWord(std::string_view& text) {
-  const std::string_view word(text.begin(), std::ranges::find(text, 0, InName));
-  text.remove_prefix(word.size());
-  return word;
+std::size_t OutlineOf(char first, char last, std::size_t size) {
+  return (first & 31U) << 10 | (last & 31U) << 5 | (size & 31U);
 }
 
 }  // namespace
 
-std::optional<FieldKind> NamedNumbers::LookUp(std::size_t from, std::size_t to) const {
-  std::array<char, kLongestName> name;
-  std::size_t size = 0;
-  for (std::size_t i = from; i < to; ++i) {
-    if (size + words_[i].size() >= name.size()) return std::nullopt;
-    for (const char c : words_[i]) name[size++] = InName(c);
-    name[size++] = ' ';
+FieldNames::FieldNames(const std::map<std::string, FieldKind>& fields)
+    : fields_(fields.begin(), fields.end()) {
+  for (const auto& [name, kind] : fields) outlines_.set(OutlineOf(name[0], name.back(), name.size()));
+}
+
+std::optional<FieldKind> FieldNames::Find(std::span<const std::string_view> words) const {
+  std::array<char, 64> name;
+  std::size_t size = words.size() - 1;
+  for (const std::string_view word : words) size += word.size();
+  if (size >= name.size() || !outlines_[OutlineOf(words[0][0], words.back().back(), size)])
+    return std::nullopt;
+  char* end = name.data();
+  for (const std::string_view word : words) {
+    end = std::ranges::transform(word, end, InName).out;
+    *end++ = ' ';
   }
-  const auto found = fields_.find(std::string_view(name.data(), size - 1));
+  const auto found = fields_.find(absl::string_view(name.data(), size));
   return found == fields_.end() ? std::nullopt : std::optional(found->second);
 }
 
-NamedNumber NamedNumbers::Name(std::string_view number) const {
-  NamedNumber named{.named = !words_.empty(), .text = number};
-  std::size_t first = 0;
-  while (first < words_.size() && !(named.field = LookUp(first, words_.size()))) ++first;
-  for (std::size_t i = 0; i < words_.size() && i <= first; ++i)
-    named.of_evaluation |= LookUp(i, i + 1) == FieldKind::kEvaluation;
-  if (named.field && first > 0)
-    named.qualified = words_[first - 1].end() + 1 == words_[first].begin();
-  if (!named.field && named.named) {
-    const std::string_view word = words_.back();
-    named.of_evaluation |=
-        HasWord(fields_, word.substr(0, word.find_first_of("_/")), FieldKind::kEvaluation);
+bool FieldNames::HasWord(std::string_view text, FieldKind meaning) const {
+  while (!text.empty()) {
+    const std::string_view word(text.begin(), std::ranges::find_if_not(text, [](char c) {
+                                  return InName(c) >= 'a';
+                                }));
+    text.remove_prefix(std::max<std::size_t>(word.size(), 1));
+    if (!word.empty() && Find({&word, 1}) == meaning) return true;
   }
+  return false;
+}
+
+NamedNumber NamedNumbers::Name(std::string_view number) const {
+  NamedNumber named{.named = count_ > 0, .text = number};
+  const std::span words(words_.data(), count_);
+  std::size_t first = 0;
+  for (; first < words.size(); ++first) {
+    named.field = names_.Find(words.subspan(first));
+    if (named.field) break;
+    named.of_evaluation |= names_.Find(words.subspan(first, 1)) == FieldKind::kEvaluation;
+  }
+  named.of_evaluation |= named.field == FieldKind::kEvaluation;
+  if (named.field && first > 0) named.qualified = words[first - 1].end() + 1 == words[first].begin();
+  if (named.field || !named.named) return named;
+  // "val_loss" and "eval/accuracy".
+  const std::string_view last = words.back();
+  const std::string_view part(last.begin(), std::ranges::find_if(last, [](char c) {
+                                return c == '_' || c == '/';
+                              }));
+  named.of_evaluation |= !part.empty() && names_.Find({&part, 1}) == FieldKind::kEvaluation;
   return named;
 }
 
 void NamedNumbers::AddWord(std::string_view word) {
+  // A dash between two entries.
+  if (word.size() <= 2 && InName(word[0]) == ' ') {
+    count_ = 0;
+    return;
+  }
   // PyTorch prints a loss as "tensor(0.5)".
   if (word == "tensor") return;
-  if (InName(word[0]) == ' ' && word.size() <= 2) return words_.clear();
-  if (words_.size() == kMostWords) words_.erase(words_.begin());
-  words_.push_back(word);
+  if (count_ == words_.size()) std::shift_left(words_.begin(), words_.begin() + count_--, 1);
+  words_[count_++] = word;
 }
 
 std::optional<NamedNumber> NamedNumbers::Next() {
-  words_.clear();
-  while (!text_.empty()) {
-    if (InName(text_[0]) == 0) {
-      if (EndsName(text_[0])) words_.clear();
-      text_.remove_prefix(1);
+  count_ = 0;
+  const char* at = text_.begin();
+  const char* const end = text_.end();
+  while (at != end) {
+    if (InName(*at) == 0) {
+      if (EndsName(*at++)) count_ = 0;
       continue;
     }
-    const std::string_view rest = text_;
-    const std::string_view word = TakeWord(text_);
+    const char* const start = at;
+    while (at != end && InName(*at) != 0) ++at;
+    const std::string_view word(start, at);
     // "number of nan iterations" has no number in it.
-    const bool in_phrase = text_.size() > 1 && text_[0] == ' ' && !IsDigit(word.back()) &&
-                           !words_.empty() && words_.back() == "of";
-    if (IsNumberWord(word) && !in_phrase) return Name(rest);
+    if (IsNumberWord(word) && (IsDigit(word.back()) || count_ == 0 || words_[count_ - 1] != "of")) {
+      text_ = {at, end};
+      return Name({start, end});
+    }
     AddWord(word);
   }
+  text_ = {};
   return std::nullopt;
-}
-
-bool NamedNumbers::HasWord(const Fields& fields, std::string_view text, FieldKind meaning) {
-  NamedNumbers reader(fields, text);
-  while (!text.empty()) {
-    const std::string_view word(text.begin(), std::ranges::find_if_not(text, absl::ascii_isalpha));
-    text.remove_prefix(std::max<std::size_t>(word.size(), 1));
-    reader.words_ = {word};
-    if (!word.empty() && reader.LookUp(0, 1) == meaning) return true;
-  }
-  return false;
 }
 
 }  // namespace firstfault

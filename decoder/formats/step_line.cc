@@ -166,9 +166,11 @@ std::string CounterOfBar(std::string_view title, std::optional<std::uint32_t> to
 
 void ReadBar(const Grammar& grammar, const Pattern::Match& bar, std::string_view text,
              WorkLine& line) {
-  const std::string_view title = Trim({text.begin(), bar.whole().begin()});
+  std::string_view title(text.begin(), bar.whole().begin());
+  while (!title.empty() && IsDigit(title.back())) title.remove_suffix(1);
+  title = Trim(title);
   const auto says = [&](FieldKind meaning) {
-    return NamedNumbers::HasWord(grammar.fields, title, meaning);
+    return grammar.fields.HasWord(title, meaning);
   };
   line.step = bar.Number("step");
   line.total = bar.Number("total");
@@ -182,7 +184,7 @@ void ReadBar(const Grammar& grammar, const Pattern::Match& bar, std::string_view
   const std::string_view first_word = title.substr(0, title.find(' '));
   const bool training = line.loss || line.epoch || says(FieldKind::kEpoch) ||
                         says(FieldKind::kStep) ||
-                        NamedNumbers::HasWord(grammar.fields, first_word, FieldKind::kTraining);
+                        grammar.fields.HasWord(first_word, FieldKind::kTraining);
   if (!training && !title.empty()) return;
   line.kind = Kind::kStep;
   line.bare = !training;
@@ -226,8 +228,10 @@ WorkLine ReadWorkLine(const Grammar& grammar, const Marks& marks, std::string_vi
   WorkLine line;
   if (!marks.has(Marks::kWork)) return line;
   for (const Milestone* milestone : marks.milestones) {
-    const std::optional<Pattern::Match> match = milestone->pattern.Find(text);
-    if (!match) continue;
+    // RE2 tells whether there is a match much sooner than where it is.
+    const bool placed = milestone->means == Means::kBar || !milestone->pattern.names().empty();
+    const auto match = placed ? milestone->pattern.Find(text) : std::nullopt;
+    if (placed ? !match : !milestone->pattern.In(text)) continue;
     line.milestone = milestone;
     if (milestone->means == Means::kBar) {
       ReadBar(grammar, *match, text, line);
@@ -237,7 +241,7 @@ WorkLine ReadWorkLine(const Grammar& grammar, const Marks& marks, std::string_vi
       if (line.kind != Kind::kStep) line.kind = Kind::kOtherWork;
     } else {
       line.kind = Kind::kMilestone;
-      ReadSave(*match, line);
+      if (match) ReadSave(*match, line);
     }
     return line;
   }

@@ -64,6 +64,8 @@ struct PrefixRow {
   Layer layer;
   // What its first and second bytes may be, which spares RE2 most lines. Empty for any.
   std::array<const char*, 2> starts;
+  // Text that it always has, which spares RE2 most of the rest. Empty if there is none.
+  const char* holds;
   const char* pattern;
   bool lands_inside = false;  // The launcher adds it to each chunk, not to each line.
   bool (*allows)(std::string_view rest, const Origin& origin) = nullptr;
@@ -72,52 +74,52 @@ struct PrefixRow {
 // clang-format off
 constexpr PrefixRow kPrefixes[] = {
     // CRI, kubectl --timestamps, CI services: "2025-03-04T10:00:01.1234567Z "
-    {Layer::kNone, {"[0123456789", kDigits},
+    {Layer::kNone, {"[0123456789", kDigits}, "",
      R"(\[?(?P<time>\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d))\]?(?: |$))"},
     // SGLang and other loggers: "[2025-06-23 14:27:35 DP0 TP0] "
-    {Layer::kNone, {"[0123456789", kDigits},
+    {Layer::kNone, {"[0123456789", kDigits}, "-",
      R"(\[?(?P<local_time>\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d)(?:[.,]\d+)?)"
      R"((?: TP(?P<worker>\d+)(?: EP\d+)?\]|(?: [A-Z_]+\d+)*\]?) )"},
     // Horovod: "Tue Mar  4 10:00:01 2025"
-    {Layer::kNone, {"MTWFS", "ouehra"}, R"([A-Z]\w\w (?P<local_time>\w{3} [ \d]\d \d\d:\d\d:\d\d \d{4}))"},
+    {Layer::kNone, {"MTWFS", "ouehra"}, "", R"([A-Z]\w\w (?P<local_time>\w{3} [ \d]\d \d\d:\d\d:\d\d \d{4}))"},
     // Jenkins: "01:13:14 "
-    {Layer::kNone, {"[0123456789", kDigits}, R"(\[?\d\d:\d\d:\d\d(?:\.\d+)?\]? )"},
+    {Layer::kNone, {"[0123456789", kDigits}, "", R"(\[?\d\d:\d\d:\d\d(?:\.\d+)?\]? )"},
     // vLLM's logger: "ERROR 06-28 08:50:03 [core.py:1197] "
-    {Layer::kNone, {"EWI", "RAN"}, R"((?:ERROR|WARNING|INFO) \d\d-\d\d [\d:]+ \[?[\w./]+:\d+\] )"},
+    {Layer::kNone, {"EWI", "RAN"}, "", R"((?:ERROR|WARNING|INFO) \d\d-\d\d [\d:]+ \[?[\w./]+:\d+\] )"},
     // kubectl logs --prefix: "[pod/train-worker-0/pytorch] "
-    {Layer::kPod, {"[", "p"}, R"(\[(?P<label>pod/[^\]\s]+)\] )"},
+    {Layer::kPod, {"[", "p"}, "] ", R"(\[(?P<label>pod/[^\]\s]+)\] )"},
     // Open MPI and SageMaker: "[1,3]<stderr>:", "[1,mpirank:10,algo-2]<stderr>:"
-    {Layer::kMpi, {"[", ""},
+    {Layer::kMpi, {"[", ""}, "]<std",
      R"(\[[\w.@-]+,(?:mpirank:)?(?P<label>(?P<rank>\d+))(?:,(?P<host>[\w.-]+))?\]<std\w+>:)", true},
     // Horovod without MPI: "[3]<stderr>:"
-    {Layer::kMpi, {"[", kDigits}, R"(\[(?P<label>(?P<rank>\d+))\]<std\w+>:)", true},
+    {Layer::kMpi, {"[", kDigits}, "]<std", R"(\[(?P<label>(?P<rank>\d+))\]<std\w+>:)", true},
     // MPICH Hydra: "[3] "
-    {Layer::kMpi, {"[", kDigits}, R"(\[(?P<label>(?P<rank>\d+))\] )", false, Outermost},
+    {Layer::kMpi, {"[", kDigits}, "] ", R"(\[(?P<label>(?P<rank>\d+))\] )", false, Outermost},
     // PyTorch: "[rank3]: Traceback", "[rank3]:[E318 09:26:18"
-    {Layer::kNone, {"[", "r"}, R"(\[rank(?P<speaker>\d+)\]:)", true, GlobalRank},
+    {Layer::kNone, {"[", "r"}, "]:", R"(\[rank(?P<speaker>\d+)\]:)", true, GlobalRank},
     // torchrun --tee: "[default2]:", and "[rank2]:" under --role rank
-    {Layer::kTee, {"[", ""}, R"(\[(?P<label>[A-Za-z_][\w-]*?(?P<local_rank>\d+))\]:)", true},
+    {Layer::kTee, {"[", ""}, "]:", R"(\[(?P<label>[A-Za-z_][\w-]*?(?P<local_rank>\d+))\]:)", true},
     // A prefix template that we were not told of: "[trainer|11|3]:". Its numbers could be anything.
-    {Layer::kTee, {"[", ""}, R"(\[(?P<label>(?:[\w-]+[ |,:=])+[\w-]*\d)\]: ?)", false, NotAClock},
+    {Layer::kTee, {"[", ""}, "]:", R"(\[(?P<label>(?:[\w-]+[ |,:=])+[\w-]*\d)\]: ?)", false, NotAClock},
     // vLLM: "(EngineCore pid=222) ", "(VllmWorker TP0 pid=41) "
-    {Layer::kEngine, {"(", "VEWA"},
+    {Layer::kEngine, {"(", "VEWA"}, "pid=",
      R"(\((?P<label>(?:(?:VllmWorker TP|VllmWorker rank=|Worker_TP)(?P<worker>\d+)(?:_EP\d+)?|EngineCore|VllmWorker\w*|Worker|A(?:PI|pi)Server)(?:[_ ][\w= ]+)? pid=\d+)\) )"},
     // Ray and SkyPilot: "(Name pid=41, ip=192.0.2.11) ", "(worker1, rank=1, pid=42, ip=192.0.2.11) "
-    {Layer::kActor, {"(", ""}, R"(\((?P<label>(?:\S.*? )??pid=\d+(?:, ip=(?P<host>[\w.:]+))?)\)(?: |$))"},
+    {Layer::kActor, {"(", ""}, "pid=", R"(\((?P<label>(?:\S.*? )??pid=\d+(?:, ip=(?P<host>[\w.:]+))?)\)(?: |$))"},
     // srun --label, and ctest: " 7: ", "P1 7: ". A task is not a rank.
-    {Layer::kTask, {" P0123456789", " :P0123456789"}, R"( *(?P<label>(?:P\d+ +)?\d+):(?: |$))", false, Outermost},
+    {Layer::kTask, {" P0123456789", " :P0123456789"}, ":", R"( *(?P<label>(?:P\d+ +)?\d+):(?: |$))", false, Outermost},
     // pdsh, DeepSpeed: "192.0.2.10: ", "worker-1: ", "node07.example.org: "
-    {Layer::kHost, {kDigits, ".0123456789"}, R"((?P<label>(?P<host>\d+\.\d+\.\d+\.\d+)): )", false, NotBar},
-    {Layer::kHost, {"", ""},
+    {Layer::kHost, {kDigits, ".0123456789"}, ": ", R"((?P<label>(?P<host>\d+\.\d+\.\d+\.\d+)): )", false, NotBar},
+    {Layer::kHost, {"", ""}, ": ",
      R"((?P<label>(?P<host>localhost|[a-zA-Z][a-zA-Z0-9-]*\d[a-z0-9-]*(?:\.[a-z0-9-]+){0,5})): )",
      false, IsHost},
     // The template "${hostname}:${rank}: ", or the same with a local rank: "node02:11: "
-    {Layer::kTee, {"", ""}, R"((?P<label>(?P<host>[a-zA-Z][a-zA-Z-]*\d[a-z0-9-]*):\d+):(?: |$))", false,
+    {Layer::kTee, {"", ""}, ":", R"((?P<label>(?P<host>[a-zA-Z][a-zA-Z-]*\d[a-z0-9-]*):\d+):(?: |$))", false,
      IsHostOfWorker},
     // The same with any other name: "master: ", "gpu_node_1: "
-    {Layer::kHost, {"", ""}, R"((?P<label>(?P<host>[a-z][a-z0-9_-]*)): )", false, BeforeWorkerOutput},
+    {Layer::kHost, {"", ""}, ": ", R"((?P<label>(?P<host>[a-z][a-z0-9_-]*)): )", false, BeforeWorkerOutput},
     // Docker Compose: "trainer-1  | "
-    {Layer::kPod, {"", ""}, R"((?P<label>[a-z][\w.-]*[-_]\d+) +\| )", false, Outermost},
+    {Layer::kPod, {"", ""}, "| ", R"((?P<label>[a-z][\w.-]*[-_]\d+) +\| )", false, Outermost},
 };
 // clang-format on
 
@@ -138,10 +140,13 @@ bool StartsWithBareName(std::string_view text) {
   return text[space - 1] == ':' || (next != kNowhere && text[next] == '|');
 }
 
-// RE2 tells that there is no match much sooner than where the groups of one are.
-std::optional<Pattern::Match> PrefixAt(const Pattern& pattern, std::string_view text) {
+std::optional<Pattern::Match> PrefixAt(const Pattern& pattern, std::string_view holds,
+                                       std::string_view text) {
   text = text.substr(0, 2 * limits::kPrefixBytes);
-  return pattern.Starts(text) ? pattern.AtStart(text) : std::nullopt;
+  // RE2 tells that there is no match much sooner than where the groups of one are.
+  const bool likely = holds.size() > 1 && text.starts_with('[');
+  if (!Contains(text, holds) || (!likely && !pattern.Starts(text))) return std::nullopt;
+  return pattern.AtStart(text);
 }
 
 void Allow(std::string_view bytes, std::uint64_t rule, std::array<std::uint64_t, 256>& rules) {
@@ -194,7 +199,7 @@ absl::StatusOr<Prefixes> Prefixes::Create(const std::vector<std::string>& templa
     if (text.empty()) continue;
     const absl::StatusOr<std::string> pattern = TemplatePattern(text);
     if (!pattern.ok()) return pattern.status();
-    prefixes.rules_.push_back({Layer::kTee, Pattern(*pattern), true, nullptr});
+    prefixes.rules_.push_back({Layer::kTee, "", Pattern(*pattern), true, nullptr});
     if (const std::string error = prefixes.rules_.back().pattern.error(); !error.empty()) {
       return absl::InvalidArgumentError(absl::StrCat("--line-prefix ", text, ": ", error));
     }
@@ -203,7 +208,7 @@ absl::StatusOr<Prefixes> Prefixes::Create(const std::vector<std::string>& templa
   static_assert(std::size(kPrefixes) <= 64);
   std::uint64_t bit = 1;
   for (const PrefixRow& row : kPrefixes) {
-    prefixes.rules_.push_back({row.layer, Pattern(row.pattern), row.lands_inside, row.allows});
+    prefixes.rules_.push_back({row.layer, row.holds, Pattern(row.pattern), row.lands_inside, row.allows});
     Allow(row.starts[0], bit, prefixes.by_first_byte_);
     Allow(row.starts[1], bit, prefixes.by_second_byte_);
     if (*row.starts[0] == 0) prefixes.bare_names_ |= bit;
@@ -222,7 +227,7 @@ bool Prefixes::StripOne(std::string_view line, std::string_view& text, OriginPla
     const bool may_repeat = rule.layer == Layer::kNone || rule.layer == Layer::kActor;
     const unsigned layer = may_repeat ? 0 : 1U << static_cast<int>(rule.layer);
     if ((layers_seen & layer) != 0 || (inside_line && !rule.lands_inside)) return false;
-    const std::optional<Pattern::Match> match = PrefixAt(rule.pattern, text);
+    const std::optional<Pattern::Match> match = PrefixAt(rule.pattern, rule.holds, text);
     if (!match) return false;
     std::string_view rest = text.substr(match->whole().size());
     OriginPlaces noted = places;
@@ -261,7 +266,7 @@ bool Prefixes::LandsAt(std::string_view text, const Origin& origin) const {
   if (!after.starts_with(':') && !after.starts_with("<std")) return false;
 
   return std::ranges::any_of(rules_, [&](const Rule& rule) {
-    const auto match = rule.lands_inside ? PrefixAt(rule.pattern, text) : std::nullopt;
+    const auto match = rule.lands_inside ? PrefixAt(rule.pattern, rule.holds, text) : std::nullopt;
     if (!match) return false;
     if (rule.layer != Layer::kTee) return true;
     // "x[i0]:" is not a prefix: the role must be torchrun's default, or the one that began the

@@ -61,6 +61,7 @@ class Prefixes {
  private:
   struct Rule {
     Layer layer;
+    std::string_view holds;
     Pattern pattern;
     bool lands_inside;
     bool (*allows)(std::string_view rest, const Origin& origin);

@@ -2,14 +2,16 @@
 
 #include "base/text.h"
 #include "decoder/lines/clean_line.h"
+#include <algorithm>
 
 namespace firstfault {
 
 std::optional<std::uint32_t> LeadingNumber(std::string_view& line) {
   static const Pattern kNumber(R"(\[(?P<number>\d+)\](?: |$))");
-  if (line.size() < 3 || line[0] != '[' || !IsDigit(line[1]) || !kNumber.Starts(line))
-    return std::nullopt;
-  const auto match = kNumber.AtStart(line);
+  if (!line.starts_with('[')) return std::nullopt;
+  const auto after_digits = std::find_if_not(line.begin() + 1, line.end(), IsDigit);
+  const auto match = after_digits != line.end() && *after_digits == ']' ? kNumber.AtStart(line) : std::nullopt;
+  if (!match) return std::nullopt;
   line.remove_prefix(match->whole().size());
   return match->Number("number");
 }

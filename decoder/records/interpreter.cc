@@ -56,7 +56,8 @@ bool Interpreter::OnlyNamesRanks(std::string_view line, unsigned kinds) const {
          ((kinds & Marks::kWork) == 0 || !IsOfFollowedRank(line, reading_));
 }
 
-Interpreter::Outcome Interpreter::Read(std::string_view line, unsigned kinds) {
+Interpreter::Outcome Interpreter::Read(std::string_view line, const Marks& marks) {
+  const unsigned kinds = marks.kinds;
   constexpr std::size_t kLongBar = 1 << 10;
   reading_.blocks.Expire();
   const bool was_attentive = attentive();
@@ -70,7 +71,7 @@ Interpreter::Outcome Interpreter::Read(std::string_view line, unsigned kinds) {
              Contains(line, "\r")) {
     assert_line = ReadUnwrapped(WithFewerUpdates(line));
   } else {
-    assert_line = ReadUnwrapped(line);
+    assert_line = ReadUnwrapped(line, &marks);
   }
   if (IsAtStart(reading_)) {
     v1::FirstLines& first = *reading_.state.mutable_first_lines();
@@ -122,7 +123,7 @@ void Interpreter::Finish() {
   Pause();
 }
 
-bool Interpreter::ReadUnwrapped(std::string_view line) {
+bool Interpreter::ReadUnwrapped(std::string_view line, const Marks* marks) {
   const bool numbered = reading_.state.numbered_lines();
   const SplitLine split(reading_.grammar.prefixes, line, numbered);
   if (!numbered && CountsLines(split.clean(), reading_.history)) {
@@ -133,7 +134,13 @@ bool Interpreter::ReadUnwrapped(std::string_view line) {
   const std::span<const Piece> pieces = split.pieces();
   bool assert_line = false;
   for (const Piece& piece : pieces) {
-    assert_line |= ReadPiece(piece, pieces.size() == 1 ? split.clean() : piece.text);
+    if (marks != nullptr && pieces.size() == 1 && piece.text.end() == WithoutReturns(line).end()) {
+      assert_line |= ReadPiece(piece, *marks, split.clean());
+    } else {
+      // Cleaning and joining may bring more literals to light.
+      assert_line |= ReadPiece(piece, reading_.grammar.MarksIn(piece.text),
+                               pieces.size() == 1 ? split.clean() : piece.text);
+    }
     NameRank(piece.origin);
   }
   // A prefix inside the line has digits that look like the message's.
@@ -141,10 +148,8 @@ bool Interpreter::ReadUnwrapped(std::string_view line) {
   return assert_line;
 }
 
-bool Interpreter::ReadPiece(Piece piece, std::string_view line) {
-  const Marks marks = reading_.grammar.MarksIn(piece.text);
-  if (piece.text.starts_with(kOwnLinePrefix) ||
-      ((marks.kinds != 0 || attentive()) && IsOurOwn(piece.text))) {
+bool Interpreter::ReadPiece(Piece piece, const Marks& marks, std::string_view line) {
+  if (IsOurOwn(piece.text)) {
     ReadOurOwn(piece, reading_);
     return false;
   }

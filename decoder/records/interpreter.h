@@ -22,8 +22,8 @@ class Interpreter {
 
   explicit Interpreter(Reading& reading) : reading_(reading) {}
 
-  // Takes a raw line with no newline, and the kinds of mark that it has.
-  Outcome Read(std::string_view line, unsigned kinds);
+  // Takes a raw line with no newline, and its marks.
+  Outcome Read(std::string_view line, const Marks& marks);
   // Whether Read would do no more with such a line than note the ranks that its tags name.
   bool OnlyNamesRanks(std::string_view line, unsigned kinds) const;
   // Call it when there are no more whole lines for now.
@@ -43,8 +43,8 @@ class Interpreter {
   void NameRanks(std::string_view line);
   // These four return whether there was an assert.
   bool ReadContainerRecord(const ContainerRecord& record);
-  bool ReadUnwrapped(std::string_view line);
-  bool ReadPiece(Piece piece, std::string_view line);
+  bool ReadUnwrapped(std::string_view line, const Marks* marks = nullptr);
+  bool ReadPiece(Piece piece, const Marks& marks, std::string_view line);
   bool ReadAsserts(const Piece& piece);
 
   Reading& reading_;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -17,13 +16,15 @@ class MarkedLines {
     // After its newline.
     std::size_t end;
     unsigned kinds;
+    PatternIndex::Ids ids;
   };
 
   // `text` is whole lines. It and `grammar` must outlive this.
   MarkedLines(const Grammar& grammar, std::string_view text) : grammar_(grammar), text_(text) {}
 
   // The first one from `at` on, which is the start of a line and never goes back.
-  std::optional<Line> Next(std::size_t at);
+  // Null if there is none. It is valid until the next call.
+  const Line* Next(std::size_t at);
 
  private:
   void Search(std::size_t from);

@@ -28,18 +28,27 @@ bool RankTags::SeenBefore(std::string_view line) {
   const std::size_t end = std::min(line.find(']', tag), line.size());
   if (end > limits::kPrefixBytes) return false;
 
-  head_.clear();
-  AppendWithoutSeconds(line.substr(0, end), head_);
   const std::string_view after = line.substr(end, 2 + kBytesAfterTag);
   const auto plain = [](char c) { return c >= ' ' && c != '\\' && c != '['; };
-  if (after.starts_with("]:") && std::ranges::all_of(after, plain)) {
-    head_ += FollowsGlobalRank(after.substr(2)) ? '+' : '-';
+  const bool simple = after.starts_with("]:") && std::ranges::all_of(after, plain);
+  const bool global = simple && FollowsGlobalRank(after.substr(2));
+  const std::string_view digits = line.substr(tag + kRankTag.size(), end - tag - kRankTag.size());
+  const bool leading = tag == 0 && global && !digits.empty() && digits.size() < 8 &&
+                       digits[0] != '0' && std::ranges::all_of(digits, IsDigit);
+  // Two ranks show that a stream is shared, and more show nothing more.
+  if (leading && leading_ranks_ >= 2) return true;
+
+  head_.clear();
+  AppendWithoutSeconds(line.substr(0, end), head_);
+  if (simple) {
+    head_ += global ? '+' : '-';
   } else {
     for (const char c : after) head_ += IsDigit(c) ? '0' : c;
   }
   if (heads_.contains(head_)) return true;
   if (heads_.size() == kMostHeads) heads_.clear();
   heads_.insert(head_);
+  if (leading) ++leading_ranks_;
   return false;
 }
 

@@ -14,11 +14,13 @@ class RankTags {
   // Whether an earlier line had the same prefixes up to its last tag, and so this one can name no
   // new rank. If not, it is taken to be seen now.
   bool SeenBefore(std::string_view line);
-  void Clear() { heads_.clear(); }
+  void Clear() { *this = {}; }
 
  private:
   absl::flat_hash_set<std::string> heads_;
   std::string head_;
+  // How many different tags of PyTorch's have stood alone at the start of a line.
+  int leading_ranks_ = 0;
 };
 
 // The text without the seconds of its first clock, which differ from line to line.

@@ -34,25 +34,24 @@ bool TemplateMatch::Match(const LineTemplate& form, std::string_view text) {
   const char* at = text.data();
   const char* const end = at + text.size();
   lines = spacer_lines = spacer_bytes = 0;
-  for (; lines < kMostLines && at != end; ++lines) {
+  while (lines < kMostLines && at != end) {
     Coordinates& thread = coordinates[lines] = {};
     std::uint32_t seconds = 0;
-    const char* line =
-        form.spacer() != nullptr ? MatchLine(*form.spacer(), at, end, thread, seconds) : at;
-    if (line == nullptr) line = at;
-    const auto space = static_cast<std::size_t>(line - at);
-    if (space > LineTemplate::kLongestSpacer || line == end) break;
-    const char* const line_end = MatchLine(form, line, end, thread, seconds);
+    const char* const line_end = MatchLine(form, at, end, thread, seconds);
     if (line_end == nullptr) break;
-
-    if (space > 0) {
-      std::memcpy(&spacers[spacer_bytes], at, space);
-      spacer_bytes += space;
-      ++spacer_lines;
-    }
-    if (lines == 0) first_seconds = seconds;
+    if (lines++ == 0) first_seconds = seconds;
     last_seconds = seconds;
     at = line_end;
+    lines_end = at - text.data();
+
+    const char* const spacer_end =
+        form.spacer() != nullptr ? MatchLine(*form.spacer(), at, end, thread, seconds) : nullptr;
+    const auto space = static_cast<std::size_t>(spacer_end == nullptr ? 0 : spacer_end - at);
+    if (space == 0 || space > LineTemplate::kLongestSpacer) continue;
+    std::memcpy(&spacers[spacer_bytes], at, space);
+    spacer_bytes += space;
+    ++spacer_lines;
+    at = spacer_end;
   }
   bytes = at - text.data();
   return lines > 0;

@@ -10,7 +10,7 @@
 
 namespace firstfault {
 
-// Lines of one template that follow each other, with or without its spacer between them.
+// Lines of one template that follow each other, each with or without its spacer after it.
 struct TemplateMatch {
   static constexpr std::size_t kMostLines = 64;
 
@@ -20,6 +20,8 @@ struct TemplateMatch {
 
   // Of the whole run.
   std::size_t bytes = 0;
+  // Where its last line that is no spacer ends.
+  std::size_t lines_end = 0;
   // Not counting spacers.
   std::size_t lines = 0;
   std::array<Coordinates, kMostLines> coordinates;
