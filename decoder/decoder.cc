@@ -66,7 +66,8 @@ void Decoder::StartFile(const std::string& file) {
 }
 
 void Decoder::EndWholeAssertLine() {
-  if (!unfinished_.empty() && Clone()->interpreter_.Read(unfinished_, grammar_->MarksIn(unfinished_)).one_assert)
+  if (!unfinished_.empty() &&
+      Clone()->interpreter_.Read(unfinished_, grammar_->MarksIn(unfinished_)).one_assert)
     FeedLines("\n");
 }
 
@@ -292,14 +293,14 @@ void Decoder::Scan(std::string_view text) {
   for (std::size_t at = 0; at < text.size();) {
     const bool attentive = interpreter_.attentive();
     const MarkedLines::Line* next = marked.Next(at);
-    if (attentive && (next == nullptr || next->start > at))
-    {
+    if (attentive && (next == nullptr || next->start > at)) {
       unmarked.start = at;
       unmarked.end = text.find('\n', at) + 1;
       next = &unmarked;
     }
 
-    const std::string_view passed = text.substr(at, (next != nullptr ? next->start : text.size()) - at);
+    const std::string_view passed =
+        text.substr(at, (next != nullptr ? next->start : text.size()) - at);
     history_.Append(passed);
     cursor_.line += CountNewlines(passed);
     if (next == nullptr) break;

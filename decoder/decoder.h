@@ -12,10 +12,10 @@
 #include "decoder/formats/grammar.h"
 #include "decoder/lines/cursor.h"
 #include "decoder/records/interpreter.h"
+#include "decoder/scan/marked_lines.h"
 #include "decoder/scan/rank_tags.h"
 #include "decoder/scan/template_cache.h"
 #include "firstfault/v1/state.pb.h"
-#include "decoder/scan/marked_lines.h"
 
 namespace firstfault {
 
@@ -106,7 +106,8 @@ class Decoder {
   bool Repeat(const LineTemplate& form, const TemplateMatch& run, std::size_t start);
   // `line` ends with its newline. Returns whether it was an assert line.
   bool Interpret(std::string_view line, std::uint64_t start, const Marks& marks);
-  std::size_t ReadMarked(std::string_view text, const MarkedLines::Line& marked, std::string_view passed);
+  std::size_t ReadMarked(std::string_view text, const MarkedLines::Line& marked,
+                         std::string_view passed);
   void ForgetStaleTemplates();
 
   std::shared_ptr<const Grammar> grammar_;

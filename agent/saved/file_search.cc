@@ -48,6 +48,7 @@ class FileSearch {
     AddArchivesInFolders();
     PassOverNotebooks();
     NoteUnreadKin();
+    NoteLoneRotations();
     return std::move(found_);
   }
 
@@ -172,6 +173,21 @@ class FileSearch {
         unread.size() > 1 ? absl::StrCat(" and ", unread.size() - 1, " more") : "";
     found_.warnings.push_back(absl::StrCat("not reading ", unread.front(), more,
                                            ": name a log's stderr and rotations too"));
+  }
+
+  // A job's last lines are in the log itself. Beside a NAME.0 or NAME.2, NAME.1 may be a rank's.
+  void NoteLoneRotations() {
+    for (const auto& [path, found] : found_.by_path) {
+      if (!path.ends_with(".log.1")) continue;
+      const std::string log = path.substr(0, path.size() - 2);
+      const auto next = found_.by_path.upper_bound(path);
+      const bool has_kin = found_.by_path.lower_bound(log)->first != path ||
+                           (next != found_.by_path.end() && next->first.starts_with(log));
+      if (!has_kin) {
+        found_.warnings.push_back(absl::StrCat(path, " is read without ", log,
+                                               ", so the job's last lines may be missing"));
+      }
+    }
   }
 
   SavedFiles found_;

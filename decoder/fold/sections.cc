@@ -10,6 +10,20 @@ namespace {
 // After this much other output, the process that failed cannot have been the job.
 constexpr std::uint64_t kFarLines = 300;
 
+const v1::Evidence* SameAs(const v1::Evidence& evidence, const Ledger::Part& part) {
+  const auto& kept = part.observation.evidence();
+  const auto same = std::ranges::find_if(kept, [&](const v1::Evidence& it) {
+    return it.row() == evidence.row() && it.signature() == evidence.signature();
+  });
+  return same == kept.end() ? nullptr : &*same;
+}
+
+Ledger::When WhenWas(const v1::Evidence& evidence) {
+  const v1::Sighting& seen = evidence.has_last_seen() ? evidence.last_seen() : evidence.seen();
+  if (seen.has_printed_at()) return {seen.printed_at().seconds(), seen.zone_unknown()};
+  return {seen.has_read_at() ? seen.read_at().seconds() : seen.written_by().seconds()};
+}
+
 }  // namespace
 
 bool Sections::LauncherEnded(const Origin& origin) const {
@@ -188,12 +202,13 @@ bool Sections::EndsAgain(const Origin& origin, const v1::Evidence& evidence) {
 void Sections::BeforeLoneFailure(const Origin& origin, const Classified& line) {
   if (!has_death() || !alone()) return;
   if (started()) return OnlyPrepared() ? state_.Clear() : Cut(v1::Work::FAILURE_AGAIN);
-  // The same error again may be another process's, and changes no verdict if it is not.
   const Ledger::Part* part = ledger_.FindPart(origin, false);
-  const auto same = [&](const v1::Evidence& it) {
-    return it.row() == line.evidence.row() && it.signature() == line.evidence.signature();
-  };
-  if (part != nullptr && std::ranges::any_of(part->observation.evidence(), same)) return;
+  if (const v1::Evidence* same = part != nullptr ? SameAs(line.evidence, *part) : nullptr) {
+    // Soon after, it may be another process's. It changes no verdict if it is not.
+    const bool no_steps = ledger_.tally().steps() == same->before().steps();
+    if (no_steps && LongAfter(WhenWas(*same), ledger_.WhenIs(origin))) Cut(v1::Work::FAILURE_AGAIN);
+    return;
+  }
   if (FarBehindDeath()) return Cut(v1::Work::FAILURE_AGAIN);
   if (line.script != 0 && line.script == state_.script() && part != nullptr && !origin.speaker &&
       ledger_.tally().steps() == state_.death().tally().steps()) {
@@ -249,7 +264,9 @@ void Sections::Follow(const Sections& other) {
     NoteDeath();
     state_.set_borrowed(borrowed);
   }
-  followed_death_ = other.has_death();
+  // The steps in the other file have shown that the job lives.
+  if (!over() && other.followed_death_ && !other.has_death() && !state_.borrowed()) state_.Clear();
+  followed_death_ = other.has_death() && !other.state_.borrowed();
   if (over() && other.started()) state_.set_started(true);
 }
 

@@ -8,11 +8,11 @@
 
 #include "absl/status/statusor.h"
 #include "decoder/formats/dialects.h"
+#include "decoder/formats/named_numbers.h"
 #include "decoder/lines/prefixes.h"
 #include "rules/pattern_index.h"
 #include "rules/rule_set.h"
 #include "rules/secrets.h"
-#include "decoder/formats/named_numbers.h"
 
 namespace firstfault {
 

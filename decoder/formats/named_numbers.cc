@@ -43,7 +43,8 @@ std::size_t OutlineOf(char first, char last, std::size_t size) {
 
 FieldNames::FieldNames(const std::map<std::string, FieldKind>& fields)
     : fields_(fields.begin(), fields.end()) {
-  for (const auto& [name, kind] : fields) outlines_.set(OutlineOf(name[0], name.back(), name.size()));
+  for (const auto& [name, kind] : fields)
+    outlines_.set(OutlineOf(name[0], name.back(), name.size()));
 }
 
 std::optional<FieldKind> FieldNames::Find(std::span<const std::string_view> words) const {
@@ -63,9 +64,8 @@ std::optional<FieldKind> FieldNames::Find(std::span<const std::string_view> word
 
 bool FieldNames::HasWord(std::string_view text, FieldKind meaning) const {
   while (!text.empty()) {
-    const std::string_view word(text.begin(), std::ranges::find_if_not(text, [](char c) {
-                                  return InName(c) >= 'a';
-                                }));
+    const std::string_view word(
+        text.begin(), std::ranges::find_if_not(text, [](char c) { return InName(c) >= 'a'; }));
     text.remove_prefix(std::max<std::size_t>(word.size(), 1));
     if (!word.empty() && Find({&word, 1}) == meaning) return true;
   }
@@ -82,13 +82,13 @@ NamedNumber NamedNumbers::Name(std::string_view number) const {
     named.of_evaluation |= names_.Find(words.subspan(first, 1)) == FieldKind::kEvaluation;
   }
   named.of_evaluation |= named.field == FieldKind::kEvaluation;
-  if (named.field && first > 0) named.qualified = words[first - 1].end() + 1 == words[first].begin();
+  if (named.field && first > 0)
+    named.qualified = words[first - 1].end() + 1 == words[first].begin();
   if (named.field || !named.named) return named;
   // "val_loss" and "eval/accuracy".
   const std::string_view last = words.back();
-  const std::string_view part(last.begin(), std::ranges::find_if(last, [](char c) {
-                                return c == '_' || c == '/';
-                              }));
+  const std::string_view part(
+      last.begin(), std::ranges::find_if(last, [](char c) { return c == '_' || c == '/'; }));
   named.of_evaluation |= !part.empty() && names_.Find({&part, 1}) == FieldKind::kEvaluation;
   return named;
 }

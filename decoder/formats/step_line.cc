@@ -169,9 +169,7 @@ void ReadBar(const Grammar& grammar, const Pattern::Match& bar, std::string_view
   std::string_view title(text.begin(), bar.whole().begin());
   while (!title.empty() && IsDigit(title.back())) title.remove_suffix(1);
   title = Trim(title);
-  const auto says = [&](FieldKind meaning) {
-    return grammar.fields.HasWord(title, meaning);
-  };
+  const auto says = [&](FieldKind meaning) { return grammar.fields.HasWord(title, meaning); };
   line.step = bar.Number("step");
   line.total = bar.Number("total");
   line.kind = Kind::kOtherWork;

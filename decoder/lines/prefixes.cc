@@ -208,7 +208,8 @@ absl::StatusOr<Prefixes> Prefixes::Create(const std::vector<std::string>& templa
   static_assert(std::size(kPrefixes) <= 64);
   std::uint64_t bit = 1;
   for (const PrefixRow& row : kPrefixes) {
-    prefixes.rules_.push_back({row.layer, row.holds, Pattern(row.pattern), row.lands_inside, row.allows});
+    prefixes.rules_.push_back(
+        {row.layer, row.holds, Pattern(row.pattern), row.lands_inside, row.allows});
     Allow(row.starts[0], bit, prefixes.by_first_byte_);
     Allow(row.starts[1], bit, prefixes.by_second_byte_);
     if (*row.starts[0] == 0) prefixes.bare_names_ |= bit;

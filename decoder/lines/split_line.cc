@@ -1,8 +1,8 @@
 #include "decoder/lines/split_line.h"
 
+#include <algorithm>
 #include "base/text.h"
 #include "decoder/lines/clean_line.h"
-#include <algorithm>
 
 namespace firstfault {
 
@@ -10,7 +10,8 @@ std::optional<std::uint32_t> LeadingNumber(std::string_view& line) {
   static const Pattern kNumber(R"(\[(?P<number>\d+)\](?: |$))");
   if (!line.starts_with('[')) return std::nullopt;
   const auto after_digits = std::find_if_not(line.begin() + 1, line.end(), IsDigit);
-  const auto match = after_digits != line.end() && *after_digits == ']' ? kNumber.AtStart(line) : std::nullopt;
+  const auto match =
+      after_digits != line.end() && *after_digits == ']' ? kNumber.AtStart(line) : std::nullopt;
   if (!match) return std::nullopt;
   line.remove_prefix(match->whole().size());
   return match->Number("number");
