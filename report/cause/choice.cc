@@ -7,6 +7,7 @@
 #include "model/own_evidence.h"
 #include "model/reasons.h"
 #include "report/thresholds.h"
+#include "rules/pattern.h"
 
 namespace firstfault {
 namespace {
@@ -261,7 +262,11 @@ const Clue* PrintedReason(const Clues& clues, const Choice& sign) {
 // A rank that calls sys.exit prints no error, and its peers then lose it. The launcher is believed
 // only where it saw just one worker end by itself, in a log that has every victim's rank.
 const Clue* SilentExit(const Clues& clues, const Clue& victim) {
-  if (victim.evidence->error() != v1::PEER_LOST) return nullptr;
+  // A launcher that labels its workers' lines may also be hiding those of some.
+  static const Pattern kTaskAtMost(R"((?:task \d+)?$)");
+  if (victim.evidence->error() != v1::PEER_LOST ||
+      !kTaskAtMost.Starts(victim.process->identity.prefix))
+    return nullptr;
   const Clue* exit = nullptr;
   for (const Clue& clue : clues) {
     if (clue.role == Evidence::VICTIM && !IsRanked(&clue)) return nullptr;

@@ -171,6 +171,9 @@ std::vector<Death> SilentDeaths() {
        "bad-exit RETRY ranks 1 hosts n1"},
       {"LauncherNamesAVictim", Steps(0, 9) + OnRank(0, kLostPeer) + RootCause(0),
        "peer-lost RETRY"},
+      {"LauncherMayHideItsError",
+       Steps(0, 9) + Traceback("<module>", kLostPeer, "[rank0]:[rank0]: ") + RootCause(1),
+       "peer-lost RETRY"},
       {"VictimOfUnknownRank", Steps(0, 9) + Uncaught(kLostPeer) + RootCause(1), "peer-lost RETRY"},
       {"CrashThenCancel",
        Steps(0, 9) + "srun: error: n2: task 1: Aborted\n" + kStepCancelled +
