@@ -1,4 +1,4 @@
-firstfault_sources(sources . decode query run)
+firstfault_sources(sources . decode query rules run)
 add_executable(firstfault ${sources})
 target_link_libraries(firstfault
   PRIVATE firstfault_query firstfault_report firstfault_saved firstfault_uplink)

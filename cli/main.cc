@@ -1,6 +1,7 @@
 #include "base/command.h"
 #include "cli/decode/decode_command.h"
 #include "cli/query/query_commands.h"
+#include "cli/rules/rules_command.h"
 #include "cli/run/run_command.h"
 
 int main(int argc, char** argv) {
@@ -11,6 +12,7 @@ int main(int argc, char** argv) {
   program.Example("firstfault job 4711", "The same, from the cluster's aggregator");
   firstfault::AddDecodeCommand(program);
   firstfault::AddRunCommand(program);
+  firstfault::AddRulesCommand(program);
   firstfault::AddQueryCommands(program);
   return program.Run(argc, argv);
 }

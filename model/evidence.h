@@ -20,6 +20,19 @@ inline constexpr char kLastErrorRow[] = "last-error";
 // What is left of a damaged assert line, where it may be the only sign of a failure.
 inline constexpr char kTornRow[] = "torn-assert";
 
+// A flight recorder's dump gives the call that its rank waits in, and how far the rank got in each
+// group. A wait's `absent` are the peers of a send or a receive, or else the members with no dump.
+inline constexpr char kRecordedWaitRow[] = "recorded-wait";
+inline constexpr char kRecordedCountRow[] = "recorded-count";
+
+inline bool IsRecorded(const v1::Evidence& evidence) {
+  return evidence.row() == kRecordedWaitRow || evidence.row() == kRecordedCountRow;
+}
+
+inline bool IsSendOrReceive(const v1::Evidence::Collective& call) {
+  return call.operation() == "SEND" || call.operation() == "RECV";
+}
+
 inline bool IsTorn(const v1::Evidence& evidence) { return evidence.row() == kTornRow; }
 
 // A launcher's word on one of its workers.

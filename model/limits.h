@@ -13,8 +13,16 @@ inline constexpr std::size_t kPrefixBytes = 256;
 inline constexpr int kLaterMessages = 3;
 inline constexpr int kEvidencePerProcess = 16;
 
+// What is kept of an exception, and for how many exceptions of one process.
+inline constexpr std::size_t kMessageBytes = 4 << 10;
+inline constexpr int kMessageLines = 40;
+inline constexpr int kFrames = 8;
+inline constexpr std::size_t kSourceBytes = 200;
+inline constexpr int kWholeExceptions = 4;
+
 inline constexpr std::size_t kHistoryBytes = 32 << 10;
 inline constexpr std::size_t kContextLines = 3;
+inline constexpr std::size_t kLastLines = 8;
 inline constexpr std::size_t kContextLineBytes = 300;
 
 // The work of one section of one file.

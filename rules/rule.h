@@ -17,6 +17,7 @@ struct PatternRow {
   std::string name;
   // "gpu.toml, line 12".
   std::string place;
+  bool of_site = false;
   // A line matches if it matches any of them.
   std::vector<std::string> alternatives;
   Pattern pattern{""};
@@ -103,6 +104,7 @@ struct StepExample {
   std::string place;
   std::string text;
   std::map<std::string, double> values;
+  bool of_site = false;
 };
 
 // Its group named `secret` is masked. Its examples have a secret each, and `readable` have none.

@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "absl/strings/str_join.h"
 #include "model/concerns.h"
+#include "model/link.h"
 #include "rules/table_reader.h"
 
 namespace firstfault {
@@ -34,6 +36,8 @@ void ReadPattern(TableReader& row, PatternRow& into) {
   for (const char* key : {"name", "pattern", "example"}) row.Require(key);
   into.name = row.Text("name");
   into.place = row.place();
+  into.of_site = row.of_site();
+  if (into.name.empty()) row.Refuse("name", "is empty");
   into.alternatives = row.Texts("pattern");
   into.pattern = Pattern("(?:" + absl::StrJoin(into.alternatives, ")|(?:") + ")");
   into.examples = row.Texts("example");
@@ -76,6 +80,21 @@ void MakeException(Rule& rule) {
   if (rule.says.empty()) rule.says = "raised $text";
 }
 
+void ReadLink(TableReader& row, Evidence& facts) {
+  const std::string url = row.Text("url");
+  if (!row.Has("url")) return;
+  if (!IsWebLink(url))
+    row.Refuse("url", "must be an http or https link, of up to 1000 bytes and with no spaces");
+  facts.set_url(url);
+}
+
+// For a site's rule that has no `says`. An exit's status makes a sentence by itself.
+std::string UsualSentence(const Rule& rule) {
+  if (rule.facts.role() == Evidence::EXIT || rule.facts.role() == Evidence::DETAIL)
+    return rule.facts.has_concern() ? "$text" : "";
+  return rule.is(Rule::kImpersonal) ? "$text" : "failed: $text";
+}
+
 void ReadRule(TableReader& row, RuleSet& set) {
   // In the order of Rule::Trait's bits.
   static const Names kTraits = {"ends-launch",   "ends-step", "blames",         "impersonal",
@@ -89,6 +108,8 @@ void ReadRule(TableReader& row, RuleSet& set) {
   for (const int trait : row.Choices("traits", kTraits)) rule.traits |= 1U << trait;
   rule.says = row.Text("says");
   if (row.Flag("exception")) MakeException(rule);
+  if (rule.of_site && rule.says.empty()) rule.says = UsualSentence(rule);
+  ReadLink(row, rule.facts);
   rule.facts.set_blamed(rule.is(Rule::kBlames));
   rule.facts.set_impersonal(rule.is(Rule::kImpersonal));
   rule.facts.set_only_explains(rule.is(Rule::kOnlyExplains));
@@ -121,6 +142,7 @@ void ReadField(TableReader& row, RuleSet& set) {
 void ReadStepExample(TableReader& row, RuleSet& set) {
   row.Require("text");
   StepExample& example = set.step_examples.emplace_back(row.place(), row.Text("text"));
+  example.of_site = row.of_site();
   for (const char* key : {"step", "total", "epoch", "loss", "gradient_norm", "step_seconds"}) {
     if (const std::optional<double> value = row.Number(key)) example.values[key] = *value;
   }
@@ -143,13 +165,13 @@ void ReadRulesFile(const RulesFile& file, RuleSet& set) {
   for (const auto& [key, rows] : whole) {
     const auto read = kRows.find(key.str());
     if (read == kRows.end() || !rows.is_array_of_tables()) {
-      TableReader(file.name, whole)
+      TableReader(file, whole)
           .Refuse(key.str(),
                   "must stand under [[rule]], [[milestone]], [[field]], [[step_line]] "
                   "or [[secret]]");
     }
     for (const toml::node& table : *rows.as_array()) {
-      TableReader row(file.name, *table.as_table());
+      TableReader row(file, *table.as_table());
       read->second(row, set);
       row.Finish();
     }
@@ -179,7 +201,7 @@ bool HasGroup(const PatternRow& row, std::string_view name) {
   return std::ranges::count(row.pattern.names(), name, &Pattern::Name::text) > 0;
 }
 
-absl::Status CheckRule(const Rule& rule, std::span<const Rule> earlier_rules) {
+absl::Status CheckRule(const Rule& rule, std::span<const Rule> all_rules) {
   static const Pattern kVariable(R"(\$(?P<name>\w+))");
   if (absl::Status status = CheckPattern(rule); !status.ok()) return status;
   std::string_view says = rule.says;
@@ -189,9 +211,10 @@ absl::Status CheckRule(const Rule& rule, std::span<const Rule> earlier_rules) {
       return Refusal(rule, fmt::format("it says ${}, but its pattern has no such group", name));
     says = {variable->whole().end(), says.end()};
   }
-  const auto twin = std::ranges::find(earlier_rules, rule.name, &Rule::name);
-  return twin == earlier_rules.end() ? absl::OkStatus()
-                                     : Refusal(*twin, "that name is taken, in " + rule.place);
+  const auto twin = std::ranges::find_if(
+      all_rules, [&](const Rule& it) { return &it != &rule && it.name == rule.name; });
+  return twin == all_rules.end() ? absl::OkStatus()
+                                 : Refusal(rule, "that name is also used in " + twin->place);
 }
 
 }  // namespace
@@ -211,12 +234,13 @@ absl::StatusOr<RuleSet> RuleSet::Load(std::span<const RulesFile> files) {
   return set;
 }
 
-absl::Status RuleSet::Check() const {
+absl::Status RuleSet::Check(bool builtin_too) const {
+  const auto wanted =
+      std::views::filter([&](const PatternRow& row) { return builtin_too || row.of_site; });
   absl::Status status;
-  for (std::size_t i = 0; i < rules.size(); ++i)
-    status.Update(CheckRule(rules[i], std::span(rules).first(i)));
-  for (const Milestone& milestone : milestones) status.Update(CheckPattern(milestone));
-  for (const SecretShape& shape : secrets) {
+  for (const Rule& rule : rules | wanted) status.Update(CheckRule(rule, rules));
+  for (const Milestone& milestone : milestones | wanted) status.Update(CheckPattern(milestone));
+  for (const SecretShape& shape : secrets | wanted) {
     status.Update(CheckPattern(shape));
     if (status.ok() && !HasGroup(shape, "secret"))
       return Refusal(shape, "its pattern needs a group such as (?P<secret>\\S+)");

@@ -17,8 +17,8 @@ struct RuleSet {
   // An error names the file, the line and the reason.
   static absl::StatusOr<RuleSet> Load(std::span<const RulesFile> files);
 
-  // Compiles every pattern, and tries it on its examples.
-  absl::Status Check() const;
+  // Compiles the patterns, and tries each on its examples.
+  absl::Status Check(bool builtin_too = true) const;
 
   std::vector<Rule> rules;
   std::vector<Milestone> milestones;

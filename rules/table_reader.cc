@@ -7,7 +7,7 @@
 namespace firstfault {
 
 std::string TableReader::PlaceOf(const toml::node& node) const {
-  return fmt::format("{}, line {}", file_, node.source().begin.line);
+  return fmt::format("{}, line {}", file_.name, node.source().begin.line);
 }
 
 void TableReader::Refuse(std::string_view key, std::string_view reason) const {

@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "rules/builtin.h"
+
 namespace firstfault {
 
 // Its text names the file, the line and the reason.
@@ -19,9 +21,10 @@ struct BadRules : std::runtime_error {
 // Takes the values out of one row's table. Every mistake throws BadRules.
 class TableReader {
  public:
-  TableReader(std::string_view file, const toml::table& table) : file_(file), table_(table) {}
+  TableReader(const RulesFile& file, const toml::table& table) : file_(file), table_(table) {}
 
   std::string place() const { return PlaceOf(table_); }
+  bool of_site() const { return file_.of_site; }
   bool Has(std::string_view key) const { return table_.contains(key); }
 
   // These give nothing, or false, for a key that is left out.
@@ -42,7 +45,7 @@ class TableReader {
   const toml::node* Take(std::string_view key);
   std::string PlaceOf(const toml::node& node) const;
 
-  std::string_view file_;
+  const RulesFile& file_;
   const toml::table& table_;
   std::set<std::string_view> asked_;
 };

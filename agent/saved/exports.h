@@ -25,6 +25,8 @@ struct Export {
     std::string writer;
     std::string host;
     std::vector<Line> lines;
+    // Set in a notebook in which several cells failed.
+    std::optional<std::uint32_t> attempt;
   };
 
   // Oldest first.

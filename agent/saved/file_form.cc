@@ -5,6 +5,7 @@
 #include "agent/find/file_names.h"
 #include "agent/follow/open_file.h"
 #include "agent/saved/exports.h"
+#include "agent/saved/flight_dump.h"
 #include "rules/pattern.h"
 
 namespace firstfault {
@@ -49,6 +50,7 @@ bool MayHoldLogLines(std::string_view text) {
 
 FileForm FormOf(std::string_view path, bool named, std::string_view start) {
   using Kind = FileForm::Kind;
+  if (LooksLikeFlightDump(start)) return {Kind::kFlightDump};
   if (ParseExport(start)) return {Kind::kExport};
   const std::string_view name = WithoutCompression(BaseName(path));
   // A tar whose first header is damaged is mostly text.

@@ -12,6 +12,7 @@ struct FileForm {
     kText,
     // A notebook, or a log service's download.
     kExport,
+    kFlightDump,
     // Settings, weights and the like, which are passed over.
     kOther,
   };

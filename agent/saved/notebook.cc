@@ -6,6 +6,8 @@
 
 #include "absl/strings/numbers.h"
 #include "agent/saved/exports.h"
+#include "base/text.h"
+#include "decoder/formats/traceback.h"
 #include "decoder/lines/clean_line.h"
 #include "rules/pattern.h"
 
@@ -50,6 +52,7 @@ void AddError(const Field& error, Export::Record& record) {
   // Before IPython 8: "/srv/ops.py in pool(x)", with an arrow at the line.
   static const Pattern kOldFrame(
       R"((?P<file>\S+|[^\n]+?\.py) in (?P<function>[^(\n]+)(?s:.*?)\n-*> (?P<line>\d+))");
+  static const Pattern kSource(R"(\n-*> \d+ +(?P<code>\S.*))");
   const Field* value = error.Find("evalue");
   const std::uint32_t number = value != nullptr ? value->line : error.line;
   record.lines.push_back({number, "Traceback (most recent call last):"});
@@ -61,10 +64,36 @@ void AddError(const Field& error, Export::Record& record) {
     record.lines.push_back({piece.line, fmt::format("  File \"{}\", line {}, in {}",
                                                     *frame->Text("file"), *frame->Text("line"),
                                                     frame->Text("function").value_or("<module>"))});
+    if (const auto source = kSource.Find(text))
+      record.lines.push_back({piece.line, fmt::format("    {}", *source->Text("code"))});
   }
   const std::string_view message = error.TextOf("evalue");
   AddOutput(fmt::format("{}{}{}", error.TextOf("ename"), message.empty() ? "" : ": ", message),
             number, record);
+}
+
+bool Mentions(const Export::Record& cell, std::string_view text) {
+  return std::ranges::any_of(cell.lines, [&](auto& line) { return Contains(line.text, text); });
+}
+
+// Whoever runs another cell after an error is trying again, so the latest error counts. But a CUDA
+// error lasts as long as the notebook's kernel, and later cells only repeat it.
+std::vector<Export::Record> WithAttempts(std::vector<Export::Record> cells) {
+  std::uint32_t attempt = 0;
+  auto start = cells.begin();
+  const Export::Record* failed = nullptr;
+  for (auto cell = cells.begin(); cell != cells.end(); ++cell) {
+    if (!Mentions(*cell, kTracebackStart)) continue;
+    if (failed != nullptr &&
+        !(Mentions(*cell, "CUDA error") &&
+          (Mentions(*failed, "CUDA error") || Mentions(*failed, "Assertion `")))) {
+      for (; &*start <= failed; ++start) start->attempt = attempt;
+      ++attempt;
+    }
+    failed = &*cell;
+  }
+  for (; attempt > 0 && start != cells.end(); ++start) start->attempt = attempt;
+  return cells;
 }
 
 }  // namespace
@@ -87,11 +116,11 @@ std::vector<Export::Record> NotebookOutputs(const Field& notebook) {
     cells.push_back(std::move(record));
   }
   // Counts that repeat or are missing come from several kernels, and show no order.
-  if (by_count.size() != cells.size()) return cells;
+  if (by_count.size() != cells.size()) return WithAttempts(std::move(cells));
   std::vector<Export::Record> as_run;
   as_run.reserve(cells.size());
   for (const auto& [count, index] : by_count) as_run.push_back(std::move(cells[index]));
-  return as_run;
+  return WithAttempts(std::move(as_run));
 }
 
 }  // namespace firstfault

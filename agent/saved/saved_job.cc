@@ -4,6 +4,8 @@
 
 #include "agent/saved/exports.h"
 #include "agent/saved/file_form.h"
+#include "agent/saved/flight_evidence.h"
+#include "agent/saved/pickle.h"
 #include "base/text.h"
 #include "model/values.h"
 
@@ -83,10 +85,15 @@ absl::StatusOr<bool> SavedJob::Read(const SavedFile& file, bool named, FedLog& l
       log.Feed(source, std::exchange(held, {}), arrival, {});
       form = {Kind::kText, "it is an export of over 256 MiB, and was read as plain text"};
     }
-    if (form->kind == Kind::kExport) held += text;
+    if (form->kind == Kind::kExport || form->kind == Kind::kFlightDump) held += text;
+    if (form->kind == Kind::kFlightDump) return held.size() <= Pickle::kMostBytes;
     if (form->kind == Kind::kText) log.Feed(source, text, arrival, {});
     return form->kind != Kind::kOther;
   });
+  if (form && form->kind == Kind::kFlightDump) {
+    ReadDump(path, held, log.identity());
+    return false;
+  }
   const std::string complaint = "cannot read " + std::string(form ? "all of " : "") + path + ": " +
                                 std::string(status.message());
   if (!status.ok() && named && !absl::IsDataLoss(status)) return absl::UnavailableError(complaint);
@@ -104,6 +111,8 @@ absl::StatusOr<bool> SavedJob::Read(const SavedFile& file, bool named, FedLog& l
   const std::lock_guard lock(mutex_);
   if (is_log) ++files_read_;
   found_text_ |= has_text;
+  found_log_ |= has_text;
+  if (has_text) logs_modified_ = std::max(logs_modified_, file.modified);
   if (!status.ok()) warnings_.push_back(complaint);
   if (!doubt.empty()) warnings_.push_back(path + ": " + doubt);
   if (only_returns && doubt.empty()) {
@@ -117,6 +126,34 @@ absl::StatusOr<bool> SavedJob::Read(const SavedFile& file, bool named, FedLog& l
   return !status.ok() || !doubt.empty() || (is_log && (!parsed || parsed->records.empty()));
 }
 
+void SavedJob::ReadDump(const std::string& path, std::string_view bytes,
+                        const v1::LogIdentity& identity) {
+  absl::StatusOr<FlightDump> dump = dump_reader_.Read(path, bytes);
+  const std::lock_guard lock(mutex_);
+  ++files_read_;
+  found_text_ = true;
+  coverage_.AddLog(identity, std::nullopt);
+  if (!dump.ok()) {
+    const std::string reason(dump.status().message());
+    warnings_.push_back("cannot read the flight recorder's " + path + ": " + reason);
+    coverage_.AddGap(identity, path, reason);
+    return;
+  }
+  if (!reader_.grammar->capture_context) {
+    if (dump->waits_in) dump->waits_in->place.clear();
+    for (FlightDump::Call& call : dump->finished) call.place.clear();
+  }
+  dumps_.push_back(*std::move(dump));
+}
+
+std::vector<std::string> SavedJob::AddDumps(const v1::JobReport& report) {
+  std::optional<LogsBesideDumps> logs;
+  if (found_log_) logs = {observations_, &report, logs_modified_};
+  FlightEvidence evidence = EvidenceFromDumps(std::exchange(dumps_, {}), logs);
+  MoveAll(std::move(evidence.observations), observations_);
+  return evidence.warnings;
+}
+
 // Each writer's lines are a log of their own, so that two pods' tracebacks do not mix.
 void SavedJob::DecodeExport(const SavedFile& file, const Export& parsed, v1::LogIdentity identity) {
   struct Writer {
@@ -125,10 +162,10 @@ void SavedJob::DecodeExport(const SavedFile& file, const Export& parsed, v1::Log
     // Each line's place among all writers' lines.
     std::vector<std::uint32_t> places;
   };
-  std::map<std::string, Writer> writers;
+  std::map<std::pair<std::string, std::optional<std::uint32_t>>, Writer> writers;
   std::vector<std::uint32_t> file_lines;
   for (const Export::Record& record : parsed.records) {
-    Writer& writer = writers[record.writer];
+    Writer& writer = writers[{record.writer, record.attempt}];
     writer.host = record.host;
     for (const Export::Line& line : record.lines) {
       writer.text.append(line.text).push_back('\n');
@@ -139,7 +176,9 @@ void SavedJob::DecodeExport(const SavedFile& file, const Export& parsed, v1::Log
 
   const std::string shown = ToField(ShownPath(file.path));
   const std::string stated_host = identity.writer().host();
-  for (auto& [name, writer] : writers) {
+  for (auto& [key, writer] : writers) {
+    const auto& [name, attempt] = key;
+    if (attempt) identity.mutable_stream()->mutable_run()->set_scheduler_restart(*attempt);
     identity.mutable_stream()->set_log(ToField(file.path + name));
     identity.mutable_writer()->set_host(
         writer.host.empty() ? stated_host : ToField(writer.host, limits::kPrefixBytes));

@@ -17,6 +17,7 @@
 #include "cli/decode/progress.h"
 #include "model/cause.h"
 #include "report/build.h"
+#include "report/render/explain.h"
 #include "report/render/text.h"
 
 namespace firstfault {
@@ -28,6 +29,7 @@ struct DecodeOptions {
   bool json = false;
   bool each = false;
   bool exit_code = false;
+  bool explain = false;
 };
 
 using LogsByJob = std::map<std::string, std::vector<SavedLog>>;
@@ -87,6 +89,26 @@ void PrintReport(const v1::JobReport& report, const DecodeOptions& options) {
   std::cout.flush();
 }
 
+// Returns what --exit-code exits with.
+int ReportOn(const std::string& id, SavedJob& job, const DecodeOptions& options) {
+  v1::AgentCoverage read;
+  *read.mutable_job() = job.coverage();
+  if (job.has_dumps()) {
+    std::ranges::for_each(
+        job.AddDumps(BuildReport(id, job.observations(), {&read, 1}, {.summary_only = true})),
+        WarnOfLogs);
+  }
+  v1::JobReport report =
+      BuildReport(id, job.observations(), {&read, 1}, {.summary_only = !options.json});
+  std::vector<ExplainedEvent> events;
+  if (options.explain) events = ExplainEvents(job.observations(), report);
+  for (ExplainedEvent& event : events) job.PointAtFiles(event.line);
+  job.PointAtFiles(report);
+  PrintReport(report, options);
+  if (options.explain) (options.json ? std::cerr : std::cout) << RenderText(events) << std::flush;
+  return ExitCodeOf(report);
+}
+
 absl::Status Decode(DecodeOptions options, Command& command) {
   if (options.paths.empty()) options.paths = {"-"};
   if (options.paths.front() == "-" && isatty(STDIN_FILENO) != 0) {
@@ -113,14 +135,9 @@ absl::Status Decode(DecodeOptions options, Command& command) {
     if (!job.found_text())
       WarnOfLogs(fmt::format("the output of job {} is empty, so it shows nothing either way", id));
 
-    v1::AgentCoverage read;
-    *read.mutable_job() = job.coverage();
-    v1::JobReport report =
-        BuildReport(id, job.observations(), {&read, 1}, {.summary_only = !options.json});
-    job.PointAtFiles(report);
-    PrintReport(report, options);
+    const int code = ReportOn(id, job, options);
     reported = true;
-    if (exit_code == 0) exit_code = ExitCodeOf(report);
+    if (exit_code == 0) exit_code = code;
   }
   if (options.exit_code) command.SetExitStatus(exit_code);
   if (!std::cout) return absl::UnavailableError("cannot write the report");
@@ -138,6 +155,8 @@ void AddDecodeCommand(Command& program) {
   decode.Flag("each", &options->each, "the logs are of several jobs: print a line for each");
   decode.Flag("exit-code", &options->exit_code,
               "if the job failed, exit with 10 to fix, 11 to retry, 12 to retry elsewhere, or 13");
+  decode.Flag("explain", &options->explain,
+              "also list each event, and why it is or is not the cause; to stderr with --json");
   AddLogFlags(decode, &options->logs);
   decode.Example("firstfault decode slurm-4711.out", "why one job died");
   decode.Example("firstfault decode --each slurm-*.out", "how each of many jobs ended");

@@ -136,7 +136,7 @@ absl::StatusOr<int> Wrap(RunOptions options) {
 
   WatcherOptions files{.finder = {options.follow}, .warn_of_missing_paths = false};
   torchrun.AddTo(files);
-  Watcher watcher(std::move(files), *Reader::Create(whole_job, options.host));
+  Watcher watcher(std::move(files), *Reader::Create(whole_job, options.host, reader->grammar));
 
   Outbox outbox;
   std::optional<Uplink> uplink;

@@ -1,6 +1,8 @@
 #include "decoder/fold/evidence_folder.h"
 
+#include "base/shortened.h"
 #include "decoder/formats/kernel_line.h"
+#include "decoder/formats/message.h"
 #include "model/evidence.h"
 #include "model/reasons.h"
 #include "model/work.h"
@@ -61,6 +63,24 @@ bool MakeRoom(const Evidence& evidence, const v1::WorkTally& tally, Kept& kept) 
   return true;
 }
 
+// Of a process's many exceptions, the first and the latest few are kept whole.
+void ThinExceptions(Kept& kept) {
+  int whole = 0;
+  for (int i = kept.size() - 1; i > 0; --i) {
+    if (!kept[i].has_message() && kept[i].traceback().empty()) continue;
+    if (++whole < limits::kWholeExceptions - 1) continue;
+    if (kept[i].has_message()) kept[i].set_message(kept[i].text() + "\n... (the rest was cut)");
+    Evidence().mutable_traceback()->Swap(kept[i].mutable_traceback());
+  }
+}
+
+// It says that something ended badly, and not why.
+bool IsSilentEnd(const Evidence& evidence) {
+  return evidence.role() == Evidence::EXIT
+             ? evidence.blamed() && evidence.exit_code() != 0
+             : evidence.role() == Evidence::AFTERMATH && evidence.impersonal();
+}
+
 }  // namespace
 
 void EvidenceFolder::Add(Origin origin, Classified&& line, v1::OpenBlock::Chain chain) {
@@ -97,6 +117,28 @@ void EvidenceFolder::AddFrame(const Origin& origin, const FrameText& frame) {
   ledger_.Touch(*part, Change::kGrowth);
 }
 
+bool EvidenceFolder::AddToMessage(const Origin& origin, std::uint32_t first_line,
+                                  std::string_view text) {
+  Ledger::Part* part = ledger_.FindPart(origin, false);
+  if (part == nullptr) return false;
+  Kept& kept = *part->observation.mutable_evidence();
+  const auto exception =
+      std::ranges::find(kept, first_line, [](const Evidence& it) { return it.seen().line(); });
+  // The same line again is another process's.
+  if (exception == kept.end() || exception->role() == Evidence::VICTIM || exception->text() == text)
+    return false;
+  if (!exception->has_message()) {
+    exception->set_message(exception->text());
+    // The first line only announced what was wrong.
+    if (exception->says().ends_with(':')) {
+      exception->set_says(
+          Shortened(exception->says() + ' ' + std::string(Trim(text)), limits::kSentenceBytes));
+    }
+  }
+  ledger_.Touch(*part, Change::kGrowth);
+  return AppendToMessage(text, *exception->mutable_message());
+}
+
 // Two chained exceptions are one failure: the one that says more stands for it, and the other
 // becomes its aftermath.
 void EvidenceFolder::Link(const Origin& origin, v1::OpenBlock::Chain chain, Evidence& outer) {
@@ -118,8 +160,10 @@ void EvidenceFolder::Link(const Origin& origin, v1::OpenBlock::Chain chain, Evid
     inner->clear_sequel();
     *inner->mutable_before() = ledger_.tally();
   }
-  if (!inner->has_frame() && outer.has_frame() && ledger_.keeps_context())
+  if (!inner->has_frame() && outer.has_frame() && ledger_.keeps_context()) {
     *inner->mutable_frame() = outer.frame();
+    *inner->mutable_traceback() = outer.traceback();
+  }
   // The next link of the chain is weighed against the one that stands.
   part->chained = inner_says_more;
   ledger_.Touch(*part, Change::kNews);
@@ -135,7 +179,10 @@ bool EvidenceFolder::Absorb(const Origin& origin, const Classified& line, Ledger
     return false;
   }
   if (graver) kept.set_severity(evidence.severity());
-  if (evidence.has_frame() && !kept.has_frame()) *kept.mutable_frame() = evidence.frame();
+  if (evidence.has_frame() && !kept.has_frame()) {
+    *kept.mutable_frame() = evidence.frame();
+    *kept.mutable_traceback() = evidence.traceback();
+  }
   if (evidence.has_host() && !kept.has_host()) kept.set_host(evidence.host());
   if (evidence.row() == kJaxDeadTaskRow) AddAbsent(evidence, kept);
   // srun may take several lines for one host's tasks, and only another host's are a repeat.
@@ -162,6 +209,22 @@ void EvidenceFolder::NoteGravity(const Classified& line, Ledger::Part& part) {
         SaturatingSum(part.observation.exceptions_outlived(), 1));
 }
 
+void EvidenceFolder::AddLastLines(const Origin& origin, Evidence& exit) const {
+  // A launcher's summary comes long after the lines that its first word had before it.
+  const bool sums_up = IsWorkerExit(exit) && exit.has_pid() && origin.speaker;
+  if (const Ledger::Part* own =
+          sums_up ? ledger_.FindPart(origin.WithSpeaker({}), false) : nullptr) {
+    for (const Evidence& first : own->observation.evidence()) {
+      if (IsFirstWord(first) && first.pid() == exit.pid())
+        *exit.mutable_context() = first.context();
+    }
+  }
+  if (!exit.context().empty()) return;
+  const auto local_rank = exit.has_local_rank() ? std::optional(exit.local_rank()) : std::nullopt;
+  for (std::string& text : ledger_.history().LastLines(ledger_.grammar(), origin, local_rank))
+    exit.add_context(std::move(text));
+}
+
 // Adds where and when the line came, and what led up to it.
 void EvidenceFolder::Place(const Origin& origin, Classified& line) const {
   Evidence& evidence = line.evidence;
@@ -174,6 +237,7 @@ void EvidenceFolder::Place(const Origin& origin, Classified& line) const {
     seen.set_zone_unknown(true);
   }
   *evidence.mutable_before() = ledger_.tally();
+  if (IsSilentEnd(evidence)) AddLastLines(origin, evidence);
   if (evidence.role() != Evidence::FAILURE || evidence.impersonal() || IsSurvived(evidence)) return;
   ledger_.AddContext(origin, "", evidence);
   if (const auto step = LatestStep(ledger_.work())) evidence.set_step(*step);
@@ -190,7 +254,10 @@ void EvidenceFolder::Keep(const Origin& origin, Classified&& line) {
   part.launches_ended = sections_.launches_ended();
   NoteGravity(line, part);
   // Victims are the many, and what they did last explains nothing.
-  if (evidence.role() == Evidence::VICTIM || !ledger_.keeps_context()) evidence.clear_frame();
+  if (evidence.role() == Evidence::VICTIM || !ledger_.keeps_context()) {
+    evidence.clear_frame();
+    Evidence().mutable_traceback()->Swap(evidence.mutable_traceback());
+  }
 
   Kept& kept = *part.observation.mutable_evidence();
   const bool chained = std::exchange(part.chained, false);
@@ -213,6 +280,7 @@ void EvidenceFolder::Keep(const Origin& origin, Classified&& line) {
   if (!chained || kept.size() < size) part.latest = kept.size();
   Place(origin, line);
   ledger_.Touch(part, change);
+  ThinExceptions(kept);
   kept.Add(std::move(evidence));
 }
 

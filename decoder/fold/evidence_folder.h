@@ -18,6 +18,8 @@ class EvidenceFolder {
   void AddQuoted(const Origin& origin, Classified&& line);
   // Says where the process's latest evidence arose.
   void AddFrame(const Origin& origin, const FrameText& frame);
+  // Adds to the message of the exception on line `first_line`. Returns whether more may follow.
+  bool AddToMessage(const Origin& origin, std::uint32_t first_line, std::string_view text);
 
  private:
   void Link(const Origin& origin, v1::OpenBlock::Chain chain, v1::Evidence& outer);
@@ -26,6 +28,7 @@ class EvidenceFolder {
   bool Absorb(const Origin& origin, const Classified& line, Ledger::Part& part, v1::Evidence& kept);
   void NoteGravity(const Classified& line, Ledger::Part& part);
   void Place(const Origin& origin, Classified& line) const;
+  void AddLastLines(const Origin& origin, v1::Evidence& exit) const;
 
   Ledger& ledger_;
   Sections& sections_;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/text.h"
+#include "base/shortened.h"
 #include "decoder/formats/classify.h"
 #include "decoder/formats/traceback.h"
 #include "decoder/lines/clean_line.h"
@@ -25,6 +25,15 @@ bool IsPartOfRecord(std::string_view text) {
   return text.starts_with("  ") || Trim(text).empty() || kTraceback.Starts(text);
 }
 
+// Banners, carets, and what torchrun says at every start and end.
+bool SaysNothing(std::string_view text) {
+  static const Pattern kFiller(
+      R"(^(?:[^A-Za-z0-9\x80-\xff]|\xe2[\x94-\x96].)*$|[#=*~^_-]{12}|(?:\xe2[\x94-\x96].){12}\xe2[\x94\x95]|)"
+      R"(\.py:\d+\] *$|Setting OMP_NUM_THREADS|Sending process \d+ closing signal|)"
+      R"(Killing subprocess \d+|^srun: |File ".*, line \d|Compile with `TORCH_USE_CUDA_DSA`)");
+  return !HasProgressBar(text) && kFiller.In(text);
+}
+
 // What came before a launcher's summary was another attempt's.
 bool EndsAttempt(std::string_view text) {
   return text.starts_with("  traceback : ") || Contains(text, "(exitcode: ");
@@ -39,7 +48,7 @@ bool IsIndented(std::string_view raw, std::string_view head) {
 }
 
 bool IsOrdinary(const Grammar& grammar, std::string_view text) {
-  if (IsPartOfRecord(text)) return false;
+  if (IsPartOfRecord(text) || SaysNothing(text)) return false;
   const Marks marks = grammar.MarksIn(text);
   if (!marks.has(Marks::kFailure)) return true;
   if (FindHerald(text) != nullptr || Contains(text, kTracebackStart) ||
@@ -82,13 +91,18 @@ std::string_view History::Tail(std::size_t bytes) const {
   return std::string_view(text_).substr(text_.size() - std::min(bytes, text_.size()));
 }
 
+std::string_view History::WholeLines() const {
+  std::string_view text = Tail(limits::kHistoryBytes);
+  if (text.size() < size_ + borrowed_.size()) text.remove_prefix(text.find('\n') + 1);
+  return text;
+}
+
 // Calls `visit` with the writer's pieces, latest first, until it returns false. If indented ones
 // are unwanted, most of those are left out.
 template <class Visit>
 void History::WalkBack(const Grammar& grammar, const Origin& writer, Indented indented,
                        Visit visit) const {
-  std::string_view text = Tail(limits::kHistoryBytes);
-  if (text.size() < size_ + borrowed_.size()) text.remove_prefix(text.find('\n') + 1);
+  std::string_view text = WholeLines();
   std::string_view longest;
   writer.ForEachLabel(Layer::kNone, [&](Layer, std::string_view label) {
     if (label.size() > longest.size()) longest = label;
@@ -152,13 +166,45 @@ std::vector<std::string> History::Context(const Grammar& grammar, const Origin& 
     // Only a progress bar's latest state is news.
     const bool old_bar = HasProgressBar(text) && std::exchange(has_bar, true);
     if (!old_bar && IsOrdinary(grammar, text)) {
-      lines.push_back(ToField(grammar.secrets.Mask(Trim(text)), limits::kContextLineBytes));
+      lines.push_back(Shortened(grammar.secrets.Mask(Trim(text)), limits::kContextLineBytes));
     }
     return lines.size() < limits::kContextLines;
   };
   if (!grammar.capture_context) return lines;
   if (!glued.empty()) keep(glued);
   WalkBack(grammar, writer, Indented::kUnwanted, keep);
+  std::ranges::reverse(lines);
+  return lines;
+}
+
+std::vector<std::string> History::LastLines(const Grammar& grammar, const Origin& launcher,
+                                            std::optional<std::uint32_t> local_rank) const {
+  const auto differ = [](auto a, auto b) { return a && b && *a != *b; };
+  const auto is_anothers = [&](const Origin& origin) {
+    return differ(origin.local_rank(), local_rank) || differ(origin.speaker, launcher.speaker) ||
+           (local_rank && origin.speaker && !launcher.speaker && !origin.local_rank()) ||
+           (launcher.layers(Layer::kTee) != 0 && !origin.SameLabels(launcher, Layer::kTee));
+  };
+  std::vector<std::string> lines;
+  bool has_bar = false;
+  std::string_view text = grammar.capture_context ? WholeLines() : "";
+  for (int parsed = 0; !text.empty() && parsed < 2 * kMostLinesParsed; ++parsed) {
+    const std::size_t start = LineStart(text, 0, text.size() - 1);
+    const std::string_view line = text.substr(start, text.size() - 1 - start);
+    text = text.substr(0, start);
+    const std::optional<ContainerRecord> record = OpenEnvelope(line);
+    const SplitLine split(grammar.prefixes, record ? record->text : line);
+    const Piece& piece = split.pieces().back();
+    if (piece.text.starts_with("  traceback : ") || lines.size() == limits::kLastLines) break;
+    if (is_anothers(piece.origin) || piece.text.starts_with(kOwnLinePrefix) ||
+        !IsOrdinary(grammar, piece.text) ||
+        (HasProgressBar(piece.text) && std::exchange(has_bar, true))) {
+      continue;
+    }
+    std::string shown =
+        Shortened(grammar.secrets.Mask(Trim(piece.text)), limits::kContextLineBytes);
+    if (lines.empty() || lines.back() != shown) lines.push_back(std::move(shown));
+  }
   std::ranges::reverse(lines);
   return lines;
 }

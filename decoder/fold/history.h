@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -38,12 +39,18 @@ class History {
   std::vector<std::string> Context(const Grammar& grammar, const Origin& writer,
                                    std::string_view glued) const;
 
+  // The last ordinary lines before `launcher` told of an exit, earliest first. Those that are known
+  // to be another worker's than `local_rank`'s, or than its speaker's, are left out.
+  std::vector<std::string> LastLines(const Grammar& grammar, const Origin& launcher,
+                                     std::optional<std::uint32_t> local_rank) const;
+
  private:
   enum class Indented : std::uint8_t { kWanted, kUnwanted };
 
   template <class Visit>
   void WalkBack(const Grammar& grammar, const Origin& writer, Indented indented, Visit visit) const;
 
+  std::string_view WholeLines() const;
   void Copy() const;
 
   mutable std::string text_;

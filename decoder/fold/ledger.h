@@ -139,6 +139,7 @@ class Ledger {
   When last_failure() const { return last_failure_; }
   std::uint64_t line() const { return cursor_.line; }
   const Grammar& grammar() const { return grammar_; }
+  const History& history() const { return history_; }
   bool is_live() const { return cursor_.arrival.read_at.has_value(); }
   bool keeps_context() const { return grammar_.capture_context; }
   bool too_many_streams() const { return streams_.size() > limits::kStreamsPerLog; }

@@ -9,7 +9,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "base/text.h"
+#include "base/shortened.h"
 #include "decoder/formats/kernel_line.h"
 #include "model/limits.h"
 #include "model/signals.h"
@@ -49,8 +49,7 @@ bool AppendFilled(std::string_view words, std::string_view line, const Pattern::
     if (!name.empty() && name != "text")
       value = match == nullptr ? std::nullopt : match->Text(name);
     whole = whole && value;
-    if (value)
-      text += name == "symbol" ? Demangled(*value) : value->substr(0, limits::kSentenceBytes);
+    if (value) text += name == "symbol" ? Demangled(*value) : value->substr(0, limits::kErrorBytes);
   }
   text += words;
   return whole;
@@ -62,7 +61,7 @@ std::string Fill(std::string_view says, std::string_view line, const Pattern::Ma
     const std::size_t open = says.find('{');
     const std::size_t close = says.find('}', open);
     AppendFilled(close == kNowhere ? says : says.substr(0, open), line, match, text);
-    if (close == kNowhere) return ToField(text, limits::kSentenceBytes);
+    if (close == kNowhere) return Shortened(text, limits::kSentenceBytes);
     const std::size_t size = text.size();
     if (!AppendFilled(says.substr(open + 1, close - open - 1), line, match, text))
       text.resize(size);
@@ -133,7 +132,7 @@ void ReadStack(const Pattern::Match& match, v1::Evidence& evidence) {
 Classified::Classified(const Rule& rule_in, std::string_view text, const Pattern::Match* match)
     : rule(&rule_in), evidence(rule_in.facts) {
   text = Trim(text);
-  evidence.set_text(ToField(text, limits::kErrorBytes));
+  evidence.set_text(Shortened(text, limits::kErrorBytes));
   evidence.set_says(Fill(rule->says, text, match));
   if (is(Rule::kVaries)) evidence.set_signature(Signature(text));
   if (match == nullptr) return;
@@ -144,6 +143,9 @@ Classified::Classified(const Rule& rule_in, std::string_view text, const Pattern
     evidence.set_host(ToField(*host, limits::kPrefixBytes));
   if (const auto local_rank = match->Number("local_rank")) evidence.set_local_rank(*local_rank);
   if (const auto pid = match->Number("pid")) evidence.set_pid(*pid);
+  if (is(Rule::kKernel)) ReadKernelLine(text, evidence);
+  // A site's pattern may well call a server's status `code`, and mean no exit by it.
+  if (rule->of_site && evidence.role() != v1::Evidence::EXIT) return;
   if (const auto code = match->Signed("code")) SetExitCode(static_cast<int>(*code % 256));
   if (const auto word = match->Text("signal")) {
     const Signal* signal = FindSignal(*word);
@@ -151,9 +153,8 @@ Classified::Classified(const Rule& rule_in, std::string_view text, const Pattern
                                   : -static_cast<int>(match->Number("signal").value_or(127) % 128));
   }
   if (match->Text("withdrawn")) evidence.set_severity(v1::Evidence::IGNORED);
-  if (match->Text("function")) ReadStack(*match, evidence);
+  if (match->Text("function") && match->Text("file")) ReadStack(*match, evidence);
   if (evidence.kind() == v1::Cause::HANG) ReadCollective(*match, evidence);
-  if (is(Rule::kKernel)) ReadKernelLine(text, evidence);
 }
 
 void Classified::SetExitCode(int code) {

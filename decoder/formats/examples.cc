@@ -3,9 +3,12 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <ranges>
+
 #include "base/text.h"
 #include "decoder/formats/classify.h"
 #include "decoder/formats/step_line.h"
+#include "decoder/lines/split_line.h"
 
 namespace firstfault {
 namespace {
@@ -17,6 +20,17 @@ absl::Status CheckTaken(const PatternRow& row, const PatternRow* taker, std::str
                        : fmt::format("is taken by {}, in {}", taker->name, taker->place);
   return absl::InvalidArgumentError(
       fmt::format("{}: {}: its example {}: {}", row.place, row.name, reason, example));
+}
+
+// Rules never see what launchers and loggers put before a line.
+absl::Status CheckWithoutPrefixes(const Grammar& grammar, const Rule& rule,
+                                  const std::string& example) {
+  const SplitLine split(grammar.prefixes, example);
+  const std::string_view text = Trim(split.pieces().back().text);
+  if (rule.pattern.In(text)) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      fmt::format("{}: {}: its pattern must match what is left without the line's prefixes: {}",
+                  rule.place, rule.name, text));
 }
 
 std::map<std::string, double> ValuesOf(const WorkLine& line) {
@@ -36,21 +50,23 @@ std::map<std::string, double> ValuesOf(const WorkLine& line) {
 
 }  // namespace
 
-absl::Status CheckExamples(const Grammar& grammar) {
+absl::Status CheckExamples(const Grammar& grammar, bool builtin_too) {
+  const auto wanted = std::views::filter([&](auto& row) { return builtin_too || row.of_site; });
   absl::Status status = grammar.secrets.Check();
-  for (const Rule& rule : grammar.rules.rules) {
+  for (const Rule& rule : grammar.rules.rules | wanted) {
     for (const std::string& example : rule.examples) {
+      if (rule.of_site) status.Update(CheckWithoutPrefixes(grammar, rule, example));
       const std::optional<Classified> line = Classify(grammar, Trim(example));
       status.Update(CheckTaken(rule, line ? line->rule : nullptr, example));
     }
   }
-  for (const Milestone& milestone : grammar.rules.milestones) {
+  for (const Milestone& milestone : grammar.rules.milestones | wanted) {
     for (const std::string& example : milestone.examples) {
       const WorkLine line = ReadWorkLine(grammar, grammar.MarksIn(example), example);
       status.Update(CheckTaken(milestone, line.milestone, example));
     }
   }
-  for (const StepExample& example : grammar.rules.step_examples) {
+  for (const StepExample& example : grammar.rules.step_examples | wanted) {
     const WorkLine line = ReadWorkLine(grammar, grammar.MarksIn(example.text), example.text);
     // As text, since NaN equals nothing.
     const std::string read = fmt::format("{}", ValuesOf(line));

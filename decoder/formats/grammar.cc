@@ -32,6 +32,14 @@ std::vector<std::string> WordsOfSteps(const std::map<std::string, FieldKind>& fi
   return words;
 }
 
+std::vector<RulesFile> FilesOf(const GrammarOptions& options) {
+  std::vector<RulesFile> files;
+  files.reserve(options.site_rules.size() + BuiltinRules().size());
+  for (const auto& [path, text] : options.site_rules) files.push_back({path, text, true});
+  files.insert(files.end(), BuiltinRules().begin(), BuiltinRules().end());
+  return files;
+}
+
 }  // namespace
 
 std::vector<PatternIndex::Entry> Grammar::NumberPatterns() {
@@ -61,22 +69,19 @@ absl::StatusOr<std::shared_ptr<const Grammar>> Grammar::Create(
     if (made.ok()) into = *std::move(made);
     return status.ok();
   };
-  if (!take(RuleSet::Load(BuiltinRules()), grammar->rules) ||
-      !take(Dialects::Create(options.dialects), grammar->dialects) ||
+  if (!take(RuleSet::Load(FilesOf(options)), grammar->rules)) return status;
+  // The build has checked the built-in rules, and a site's may take their lines.
+  const bool builtin_too = compiled.empty();
+  status = grammar->rules.Check(builtin_too);
+  if (!status.ok() || !take(Dialects::Create(options.dialects), grammar->dialects) ||
       !take(Prefixes::Create(options.line_prefixes), grammar->prefixes) ||
-      !take(PatternIndex::Create(grammar->NumberPatterns(), compiled), grammar->index)) {
-    return status;
-  }
-  // The build has checked the rules that it compiled, and doing so again would be slow.
-  const bool checked = grammar->index.was_precompiled();
-  if (!checked) status = grammar->rules.Check();
-  if (!status.ok() ||
+      !take(PatternIndex::Create(grammar->NumberPatterns(), compiled), grammar->index) ||
       !take(Secrets::Create(std::move(grammar->rules.secrets), compiled), grammar->secrets)) {
     return status;
   }
   grammar->fields = FieldNames(grammar->rules.fields);
   grammar->capture_context = !options.no_context;
-  if (!checked) status = CheckExamples(*grammar);
+  if (builtin_too || !options.site_rules.empty()) status = CheckExamples(*grammar, builtin_too);
   if (!status.ok()) return status;
   return grammar;
 }

@@ -20,6 +20,13 @@ namespace firstfault {
 inline constexpr std::string_view kOwnLinePrefix = "[firstfault] ";
 
 struct GrammarOptions {
+  struct SiteRules {
+    std::string path;
+    std::string text;
+  };
+
+  // They are tried in this order, before the built-in rules.
+  std::vector<SiteRules> site_rules;
   // RE2 patterns with named groups.
   std::vector<std::string> dialects;
   // Values of TORCHELASTIC_LOG_LINE_PREFIX_TEMPLATE.
@@ -52,7 +59,7 @@ class Grammar {
  public:
   // With the indexes that the build compiled for the built-in rules.
   static absl::StatusOr<std::shared_ptr<const Grammar>> Create(const GrammarOptions& options);
-  // `compiled` is as for PatternIndex. Rules that it has no index for are checked first.
+  // `compiled` is as for PatternIndex. If it is empty, the built-in rules are checked too.
   static absl::StatusOr<std::shared_ptr<const Grammar>> Create(
       const GrammarOptions& options, std::span<const std::string_view> compiled);
 

@@ -1,6 +1,7 @@
 #include "decoder/formats/traceback.h"
 
 #include <algorithm>
+#include <charconv>
 
 #include "base/text.h"
 #include "model/limits.h"
@@ -68,12 +69,36 @@ void FrameText::CopyTo(v1::Frame& frame) const {
 
 std::optional<FrameText> ParseFrame(std::string_view text) {
   static const Pattern kFrame(
-      R"re(^ *File "(?P<file>[^"]+)", line (?P<line>\d+),? in (?P<function>\S+)|)re"
+      R"re(^ *File "(?P<file>[^"]+)", line (?P<line>\d+)(?:,? in (?P<function>\S+)|\s*$)|)re"
       R"re(^(?:File |\xe2\x94\x82 )(?P<file>\S.*?):(?P<line>\d+),? in (?P<function>[^\s(]+))re");
   const auto match = kFrame.AtStart(text);
   if (!match) return std::nullopt;
   return FrameText{*match->Text("file"), match->Number("line").value_or(0),
-                   *match->Text("function")};
+                   match->Text("function").value_or("<module>")};
+}
+
+std::optional<std::string_view> SourceIn(std::string_view text) {
+  // IPython and rich number several lines, and point at one.
+  static const Pattern kPointedAt(
+      R"((?:-*> \d+|\xe2\x94\x82 \xe2\x9d\xb1 +\d+(?: |\xe2\x94\x82)*)(?P<code>.*?)(?:\xe2\x94\x82)?$)");
+  static const Pattern kOther(R"(\d+(?: |$)|\xe2\x94\x82|[~^]|\[Previous line|$)");
+  text = Trim(text);
+  if (const auto match = kPointedAt.AtStart(text)) return Trim(*match->Text("code"));
+  return kOther.Starts(text) ? std::nullopt : std::optional(text);
+}
+
+void AppendFrame(const FrameText& frame, google::protobuf::RepeatedPtrField<v1::Frame>& frames) {
+  constexpr int kGap = 2;
+  frame.CopyTo(*frames.Add());
+  if (frames.size() <= limits::kFrames) return;
+  v1::Frame& gap = frames[kGap];
+  std::uint32_t before = 1;
+  const std::string& words = gap.function();
+  if (gap.line() == 0) std::from_chars(words.data(), words.data() + words.size(), before);
+  gap.Clear();
+  gap.set_file("...");
+  gap.set_function(std::to_string(before + 1) + " frames left out");
+  frames.DeleteSubrange(kGap + 1, 1);
 }
 
 bool MayBeOwnFrame(std::string_view text) {

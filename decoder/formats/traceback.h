@@ -40,6 +40,10 @@ struct FrameText {
   void CopyTo(v1::Frame& frame) const;
 };
 std::optional<FrameText> ParseFrame(std::string_view text);
+// The code on the line under a frame, or nothing if that line shows other code or only carets.
+std::optional<std::string_view> SourceIn(std::string_view text);
+// Keeps the outermost and the innermost few. One frame with no line stands for those between.
+void AppendFrame(const FrameText& frame, google::protobuf::RepeatedPtrField<v1::Frame>& frames);
 // A quick test, which turns away source lines and most frames of libraries.
 bool MayBeOwnFrame(std::string_view text);
 bool IsLibrary(const FrameText& frame);

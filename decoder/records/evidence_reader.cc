@@ -1,7 +1,10 @@
 #include <xxhash.h>
-#include "base/text.h"
+
+#include "base/shortened.h"
 #include "decoder/formats/classify.h"
+#include "decoder/formats/message.h"
 #include "decoder/formats/probe_record.h"
+#include "decoder/formats/step_line.h"
 #include "decoder/formats/traceback.h"
 #include "decoder/lines/clean_line.h"
 #include "decoder/records/block_readers.h"
@@ -29,6 +32,8 @@ void BeginTraceback(const Origin& origin, std::string_view lead, bool plain_head
   if (block == nullptr) block = &reading.blocks.Open(kTraceback, key);
   reading.blocks.Extend(*block);
   block->set_pieces(0);
+  // Counts its headings. Several mean that processes with no label are printing at once.
+  block->set_torn_lines(block->torn_lines() + 1);
   block->clear_script();
   block->set_seamless(true);
   block->set_text(std::string(lead.substr(0, limits::kPrefixBytes)));
@@ -61,7 +66,17 @@ bool ReadOpening(const Origin& origin, std::string_view text, Reading& reading) 
   return true;
 }
 
+// A frame whose source is empty still waits for it.
+void NoteSource(std::string_view text, v1::OpenBlock& traceback) {
+  if (traceback.frames().empty()) return;
+  v1::Frame& frame = *traceback.mutable_frames()->rbegin();
+  if (!frame.has_source() || !frame.source().empty()) return;
+  if (ParseFrame(text) || Trim(text).starts_with("File ")) return frame.clear_source();
+  if (const auto code = SourceIn(text)) frame.set_source(Shortened(*code, limits::kSourceBytes));
+}
+
 void NoteFrame(std::string_view text, v1::OpenBlock& traceback) {
+  NoteSource(text, traceback);
   const bool outermost = traceback.pieces() == 0;
   if (!outermost && !MayBeOwnFrame(text)) return;
   const std::optional<FrameText> frame = ParseFrame(text);
@@ -72,7 +87,51 @@ void NoteFrame(std::string_view text, v1::OpenBlock& traceback) {
   if (severity && !traceback.has_severity()) traceback.set_severity(*severity);
   if (severity == Evidence::UNCAUGHT && frame->function == "<module>")
     traceback.set_script(XXH3_64bits(frame->file.data(), frame->file.size()));
-  if (!IsLibrary(*frame)) frame->CopyTo(*traceback.mutable_frame());
+  if (IsLibrary(*frame)) return;
+  frame->CopyTo(*traceback.mutable_frame());
+  AppendFrame(*frame, *traceback.mutable_frames());
+  traceback.mutable_frames()->rbegin()->set_source("");
+}
+
+void TakeFrames(v1::OpenBlock& traceback, Evidence& evidence) {
+  if (traceback.has_frame()) evidence.set_allocated_frame(traceback.release_frame());
+  if (traceback.torn_lines() > 1) return;
+  evidence.mutable_traceback()->Swap(traceback.mutable_frames());
+  for (v1::Frame& frame : *evidence.mutable_traceback()) {
+    if (frame.source().empty()) frame.clear_source();
+  }
+}
+
+// Python prints no heading for a script that does not parse: only its place, its line and a caret.
+void FindSyntaxError(const Origin& origin, Evidence& evidence, const Reading& reading) {
+  static const Pattern kSyntaxError("(?:Syntax|Indentation|Tab)Error: ");
+  if (!kSyntaxError.Starts(evidence.text())) return;
+  const std::vector<std::string> lines = reading.history.Previous(reading.grammar, origin, 3);
+  v1::OpenBlock traceback;
+  for (auto line = lines.rbegin(); line != lines.rend(); ++line) NoteFrame(*line, traceback);
+  TakeFrames(traceback, evidence);
+}
+
+// The block's `pieces` is the exception's line, by which its evidence is found again. It is
+// `seamless` unless its last line was blank, and has `torn_lines` if the exception had a time.
+void BeginMessage(const Piece& piece, const Origin& origin, std::string lead, Reading& reading) {
+  v1::OpenBlock& message = reading.blocks.Open(BlockKind::kMessage, piece.origin);
+  message.set_pieces(reading.ledger.line());
+  message.set_text(std::move(lead));
+  message.set_seamless(true);
+  message.set_torn_lines(piece.origin.printed() ? 1 : 0);
+  if (origin.speaker) message.set_rank(*origin.speaker);
+}
+
+// Whether the line is news of its own, and so no part of a message.
+bool TellsOfSomethingElse(std::string_view text, const Marks& marks, const Grammar& grammar) {
+  if (marks.has(Marks::kAssert) && !grammar.dialects.Parse(text).records.empty()) return true;
+  if (marks.has(Marks::kWork) &&
+      ReadWorkLine(grammar, marks, text).kind != WorkLine::Kind::kOrdinary)
+    return true;
+  const std::optional<Classified> line = Classify(grammar, marks, Trim(text));
+  return line && (line->evidence.impersonal() || line->evidence.has_exit_code() ||
+                  line->evidence.role() == Evidence::AFTERMATH);
 }
 
 // After a fatal signal, the innermost frame comes first.
@@ -154,7 +213,7 @@ bool IsPastedException(std::string_view text) {
 // An exception's line ends its traceback, which says where it arose and who caught it.
 void TakeTraceback(v1::OpenBlock& traceback, Classified& line) {
   v1::Evidence& evidence = line.evidence;
-  if (traceback.has_frame()) evidence.set_allocated_frame(traceback.release_frame());
+  TakeFrames(traceback, evidence);
   const bool fatal = evidence.severity() == Evidence::SEVERITY_UNSPECIFIED;
   if (!fatal && (traceback.has_severity() || traceback.pieces() > 0))
     evidence.set_severity(traceback.has_severity() ? traceback.severity() : Evidence::LOGGED);
@@ -175,6 +234,26 @@ void TakeTraceback(v1::OpenBlock& traceback, Classified& line) {
 }
 
 }  // namespace
+
+void ReadMessage(const Piece& piece, const Marks& marks, Reading& reading) {
+  v1::OpenBlock* message = reading.blocks.Find(BlockKind::kMessage, piece.origin);
+  if (message == nullptr) return;
+  std::string_view text = WithoutLead(piece.text, message->text());
+  const bool has_lead = Trim(message->text()).empty() || text.size() < piece.text.size();
+  const bool blank = Trim(text).empty();
+  const bool after_blank = !message->seamless();
+  message->set_seamless(!blank);
+  if (blank && !after_blank) return;
+  text = text.substr(0, text.find_last_not_of(" \t\r") + 1);
+  const Origin origin =
+      piece.origin.WithSpeaker(message->has_rank() ? std::optional(message->rank()) : std::nullopt);
+  const bool goes_on =
+      !blank && has_lead && (message->torn_lines() > 0 || !piece.origin.printed()) &&
+      GoesOn(text, after_blank) && !TellsOfSomethingElse(text, marks, reading.grammar) &&
+      reading.evidence.AddToMessage(origin, message->pieces(), text);
+  if (goes_on) return reading.blocks.Extend(*message);
+  reading.blocks.Close(BlockKind::kMessage, piece.origin);
+}
 
 bool ReadEvidence(const Piece& piece, const Marks& marks, Reading& reading) {
   std::string_view raw = HasProgressBar(piece.text) ? WithoutProgressBar(piece.text) : piece.text;
@@ -201,7 +280,14 @@ bool ReadEvidence(const Piece& piece, const Marks& marks, Reading& reading) {
     TakeTraceback(*traceback, *line);
     if (traceback->has_rank()) origin.speaker = traceback->rank();
     chain = traceback->chain();
+    std::string lead = traceback->text();
     reading.blocks.Close(kTraceback, piece.origin);
+    if (text.size() > limits::kErrorBytes)
+      line->evidence.set_message(Shortened(text, limits::kMessageBytes));
+    if (MayGoOn(text) && reading.grammar.capture_context)
+      BeginMessage(piece, origin, std::move(lead), reading);
+  } else {
+    FindSyntaxError(origin, line->evidence, reading);
   }
   Add(origin, *std::move(line), chain, reading);
   return true;

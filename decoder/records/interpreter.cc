@@ -158,6 +158,7 @@ bool Interpreter::ReadPiece(Piece piece, const Marks& marks, std::string_view li
     // All that the readers keep of a line, they take from this text.
     masked = reading_.grammar.secrets.Masked(piece.text);
     if (masked) piece.text = *masked;
+    ReadMessage(piece, marks, reading_);
     const bool may_assert = marks.has(Marks::kAssert) || piece.interrupted ||
                             reading_.blocks.Find(BlockKind::kFragment, piece.origin) != nullptr;
     if (may_assert && ReadAsserts(piece)) return true;

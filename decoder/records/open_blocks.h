@@ -22,6 +22,7 @@ enum class BlockKind : char {
   kFragment = 'f',
   kFaultStack = 'p',
   kLastError = 'n',
+  kMessage = 'm',
 };
 
 // The records that span lines and have not ended. While there is one, every line is parsed.

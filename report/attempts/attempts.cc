@@ -201,6 +201,8 @@ v1::Observation Outline(const v1::Observation& from) {
     evidence.clear_context();
     evidence.clear_frame();
     evidence.clear_stack();
+    evidence.clear_message();
+    evidence.clear_traceback();
   }
   if (into.has_work()) {
     into.mutable_work()->clear_saves();

@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "model/evidence.h"
+#include "report/cause/recorded_waits.h"
 #include "report/compose/groups.h"
 
 namespace firstfault {
@@ -40,6 +41,12 @@ Ranks RanksOf(const Clues& clues) {
     Rank& rank = ranks[*clue.process->identity.rank];
     rank.process = clue.process;
     const Collective& facts = clue.evidence->collective();
+    if (IsRecorded(*clue.evidence)) {
+      // A dump says more than a line does.
+      if (facts.has_operation()) rank.timeout = &clue;
+      if (facts.has_operation()) rank.group = facts.group();
+      continue;
+    }
     if (facts.has_operation() && rank.timeout == nullptr) rank.timeout = &clue;
     if (clue.evidence->row() == kDumpSignalRow && facts.has_enqueued()) rank.counts = &clue;
     if (facts.has_group() && rank.group.empty()) rank.group = facts.group();
@@ -50,8 +57,11 @@ Ranks RanksOf(const Clues& clues) {
 // "all-gather 8812" for _ALLGATHER_BASE.
 std::string NameOf(const Collective& call) {
   std::string name = absl::AsciiStrToLower(call.operation());
-  name = absl::StrReplaceAll(
-      name, {{"_base", ""}, {"alltoall", "all-to-all"}, {"all", "all-"}, {"_", "-"}});
+  name = absl::StrReplaceAll(name, {{"_base", ""},
+                                    {"alltoall", "all-to-all"},
+                                    {"all", "all-"},
+                                    {"recv", "receive"},
+                                    {"_", "-"}});
   if (name.starts_with('-')) name.erase(0, 1);
   return call.has_number() ? fmt::format("{} {}", name, call.number()) : name;
 }
@@ -75,8 +85,9 @@ bool WaitsForAll(const Rank& rank) {
 
 // PyTorch's desync report and monitored barrier say it themselves.
 bool FindNamed(const Clues& clues, Hang& hang) {
-  const auto naming = std::ranges::find_if(
-      clues, [](const Clue& clue) { return !clue.evidence->collective().absent().empty(); });
+  const auto naming = std::ranges::find_if(clues, [](const Clue& clue) {
+    return !clue.evidence->collective().absent().empty() && !IsRecorded(*clue.evidence);
+  });
   if (naming == clues.end()) return false;
   // A desync report numbers the members of its own group.
   const auto of_subgroup = [](const Clue& clue) {
@@ -95,17 +106,21 @@ bool FindNamed(const Clues& clues, Hang& hang) {
   return true;
 }
 
-// Of the ranks that timed out at one number in the world's group, a few called something else.
+// Of the ranks that wait at one number in one group, a few called something else.
 bool FindMismatch(const Ranks& ranks, const Rank& first, Hang& hang) {
-  if (!WaitsForAll(first)) return false;
+  const auto comparable = [](const Rank& rank) {
+    return WaitsForAll(rank) || (rank.timeout != nullptr && IsRecorded(*rank.timeout->evidence));
+  };
+  if (!comparable(first)) return false;
   std::map<std::pair<std::string_view, std::uint64_t>, std::vector<std::uint32_t>> calls;
   std::size_t callers = 0;
   for (const auto& [number, rank] : ranks) {
-    if (!WaitsForAll(rank) || rank.call().number() != first.call().number()) continue;
+    if (!comparable(rank) || rank.call().number() != first.call().number()) continue;
     const std::string& operation = rank.call().operation();
     // These differ between ranks by design, and so do the sizes of most collectives.
     if (operation == "SEND" || operation == "RECV" || operation == "COALESCED") return false;
-    const bool one_size = operation == "ALLREDUCE" || operation == "BROADCAST";
+    const bool one_size = operation == "ALLREDUCE" || operation == "BROADCAST" ||
+                          operation == "_ALLGATHER_BASE" || operation == "_REDUCE_SCATTER_BASE";
     calls[{operation, one_size ? rank.call().elements() : 0}].push_back(number);
     ++callers;
   }
@@ -163,6 +178,72 @@ bool FindLaggards(const Ranks& ranks, const Rank& first, std::optional<std::uint
                               RanksInWords(hang.ranks), RanksInWords(waiters));
   hang.proof = {ranks.at(hang.ranks[0]).counts, first.timeout};
   return true;
+}
+
+using Wait = RecordedWaits::Wait;
+
+std::string NameWithGroup(const Collective& call) {
+  return NameOf(call) + (call.group() == kWorld ? "" : " of group " + call.group());
+}
+
+std::string WhoWaits(const Wait& wait) {
+  return RanksInWords(wait.ranks()) + (wait.waiters.size() == 1 ? " waits" : " wait");
+}
+
+void BlameIdle(const RecordedWaits& record, Hang& hang) {
+  const Wait& wait = *std::ranges::find_if(record.waits, [&](const Wait& it) {
+    return std::ranges::count(it.for_ranks, hang.ranks[0]) > 0;
+  });
+  const bool all_here = std::ranges::all_of(
+      hang.ranks, [&](std::uint32_t rank) { return std::ranges::count(wait.for_ranks, rank) > 0; });
+  hang.summary =
+      all_here && !IsSendOrReceive(wait.call())
+          ? fmt::format("{} never entered {}, in which {}", RanksInWords(hang.ranks),
+                        NameWithGroup(wait.call()), WhoWaits(wait))
+          : fmt::format("{} in no collective, while {} for rank {} in {}",
+                        RanksInWords(hang.ranks) + (hang.ranks.size() == 1 ? " is" : " are"),
+                        WhoWaits(wait), hang.ranks[0], NameWithGroup(wait.call()));
+  hang.proof = {record.dump_of_rank.at(hang.ranks[0]), wait.waiters[0]};
+}
+
+// Each of these waits is for a rank in the next.
+void BlameCircle(std::vector<const Wait*> circle, Hang& hang) {
+  std::ranges::stable_sort(circle, {}, [](const Wait* it) { return it->waiters.size(); });
+  const Wait& few = *circle.front();
+  const Wait& most = *circle.back();
+  hang.proof = {few.waiters[0], most.waiters[0]};
+  // A send and its receive wait for each other by design.
+  const bool pair = circle.size() == 2 && IsSendOrReceive(few.call()) &&
+                    IsSendOrReceive(most.call()) &&
+                    few.call().operation() != most.call().operation() &&
+                    few.call().group() == most.call().group();
+  hang.mismatch = !pair;
+  hang.summary = fmt::format("{}: {} in {}, and {} in {}",
+                             pair ? "a transfer never finished" : "the ranks wait for each other",
+                             WhoWaits(few), NameWithGroup(few.call()), WhoWaits(most),
+                             NameWithGroup(most.call()));
+  if (circle.size() == 2 && few.waiters.size() < most.waiters.size()) hang.ranks = few.ranks();
+}
+
+// A rank that is waited for may itself wait in another group, so only the end of the chain counts.
+void FindRecorded(const RecordedWaits& record, const Ranks& ranks, Hang& hang) {
+  hang.number = record.waits[0].call().number();
+  for (const Wait& wait : record.waits) {
+    Ranks waiters;
+    for (const std::uint32_t rank : wait.ranks()) waiters[rank] = ranks.at(rank);
+    if (FindMismatch(waiters, waiters.begin()->second, hang)) return;
+  }
+  hang.ranks = record.Idle();
+  if (!hang.ranks.empty()) return BlameIdle(record, hang);
+  const std::vector<const Wait*> end = record.Follow();
+  if (end.size() > 1) return BlameCircle(end, hang);
+  // A missing dump proves nothing: it may just not have been copied.
+  const Wait& wait = *end[0];
+  hang.proof = {wait.waiters[0]};
+  hang.summary = fmt::format("{} in {}; {}", WhoWaits(wait), NameWithGroup(wait.call()),
+                             wait.without_dump.empty()
+                                 ? "no dump shows a rank that stayed out of it"
+                                 : "there is no dump of " + RanksInWords(wait.without_dump));
 }
 
 // Groups by what their members do, largest first.
@@ -258,10 +339,14 @@ Hang ExplainHang(const Clues& clues, std::optional<std::uint32_t> world_size) {
   const auto timeout = std::ranges::find_if(clues, [](const Clue& clue) {
     return clue.evidence->collective().has_operation() && clue.process->identity.rank;
   });
-  if (!FindNamed(clues, hang) && timeout != clues.end()) {
+  const RecordedWaits record(clues);
+  if (!record.waits.empty()) FindRecorded(record, ranks, hang);
+  // The logs may have heard from a rank whose dump is missing.
+  if (hang.ranks.empty() && !hang.mismatch && !FindNamed(clues, hang) && timeout != clues.end()) {
     const Rank& first = ranks.at(*timeout->process->identity.rank);
     if (first.call().has_number()) hang.number = first.call().number();
-    if (!FindMismatch(ranks, first, hang)) FindLaggards(ranks, first, world_size, hang);
+    if (!record.waits.empty() || !FindMismatch(ranks, first, hang))
+      FindLaggards(ranks, first, world_size, hang);
   }
   AddStacks(clues, ranks, hang);
   AddWaits(ranks, hang);

@@ -5,6 +5,7 @@
 #include "base/printable.h"
 #include "model/common_site.h"
 #include "model/evidence.h"
+#include "model/link.h"
 #include "model/sites.h"
 #include "report/compose/groups.h"
 
@@ -60,12 +61,34 @@ Culprits AlikeVictims(const Clue& victim, const Clues& clues) {
   return alike;
 }
 
+// Takes out the ranks that failed in another way than `shown`, so that no sentence is untrue of
+// them.
+Culprits TakeUnlike(const Clue& shown, Culprits& culprits) {
+  const std::string manner = MannerOf(*shown.evidence);
+  const auto alike = [&](const Clue* clue) {
+    const std::string other = MannerOf(*clue->evidence);
+    // One of the two may lack its place.
+    return !IsRanked(clue) || other.starts_with(manner) || manner.starts_with(other);
+  };
+  const auto rest = std::ranges::stable_partition(culprits, alike);
+  Culprits unlike(rest.begin(), rest.end());
+  culprits.erase(rest.begin(), rest.end());
+  return unlike;
+}
+
+std::string OwnSentence(const Clue& clue, Culprits culprits) {
+  Culprits unlike = TakeUnlike(clue, culprits);
+  std::string text = WhoOf(clue, culprits) + " " + Says(clue);
+  if (unlike.empty()) return text;
+  return fmt::format("{}; {} failed in another way", text, WhoOf(*unlike[0], unlike));
+}
+
 }  // namespace
 
 std::string Summary(const Choice& choice, const Culprits& culprits, const Clues& clues,
                     std::optional<std::uint32_t> world_size) {
   const auto sentence = [&](const Clue& clue) {
-    if (!clue.evidence->impersonal()) return WhoOf(clue, culprits) + " " + Says(clue);
+    if (!clue.evidence->impersonal()) return OwnSentence(clue, culprits);
     return Says(clue) + (clue.host().empty() ? "" : fmt::format(", on {}", clue.host()));
   };
   // The probe's record, or an assert line, says more than the error that follows it.
@@ -112,6 +135,26 @@ std::string Summary(const Choice& choice, const Culprits& culprits, const Clues&
            (clue.evidence->row() == kLastErrorRow && best->ExplainedBy(Cause::NETWORK));
   });
   return detail == clues.end() ? text : text + " " + detail->evidence->says();
+}
+
+void ShowFailure(const Choice& choice, const Culprits& culprits, Cause& cause) {
+  // Evidence may come from any agent, and a page makes a link of this.
+  for (const Clue* clue : {&choice.clue, &choice.deepest()}) {
+    if (IsWebLink(clue->evidence->url())) cause.set_url(clue->evidence->url());
+  }
+  const Evidence* shown = choice.clue.evidence;
+  if (shown->role() == Evidence::EXIT || (shown->impersonal() && !shown->context().empty())) {
+    *cause.mutable_last_lines() = shown->context();
+    return;
+  }
+  // An assert line has no traceback, but the error that followed it has.
+  for (const Clue* clue : culprits) {
+    const Evidence* error = clue->process->failure_error();
+    if (IsAssertLine(choice.clue) && error != nullptr && shown->text().empty()) shown = error;
+  }
+  if (shown->has_message() || shown->has_frame() || shown->row() == kExceptionRow)
+    cause.set_message(shown->has_message() ? shown->message() : shown->text());
+  *cause.mutable_traceback() = shown->traceback();
 }
 
 std::string SignatureOf(const Clue& clue) {

@@ -167,6 +167,7 @@ Cause CauseOf(const Choice& choice, const Culprits& culprits, const Clues& clues
   cause.set_confirmed(choice.borne_out ||
                       (!deepest.logged() && deepest.kind() != Cause::EXCEPTION));
   if (!choice.doubt.empty()) cause.set_doubt(choice.doubt);
+  ShowFailure(choice, culprits, cause);
   NameCulprits(choice, culprits, cause);
   if (deepest.kind() == Cause::SCHEDULER) NameFailedNodes(deepest, clues, cause);
   AddLines(choice, culprits, clues, cause);

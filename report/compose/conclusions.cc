@@ -6,6 +6,8 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "base/text.h"
 #include "model/cause.h"
 #include "model/sites.h"
 #include "report/compose/next_step.h"
@@ -191,6 +193,38 @@ void AddNotes(std::span<const Process> processes, v1::JobReport& report) {
   }
 }
 
+// What the logs show to be on already.
+std::vector<std::string_view> SwitchesOn(std::span<const Process> processes) {
+  bool probe = false;
+  bool core_dump = false;
+  bool nccl_debug = false;
+  for (const Process& process : processes) {
+    for (const SiteSightings& site : process.asserts) probe |= site.site().has_probe();
+    for (const v1::Observation* part : process.observations) {
+      for (const v1::Evidence& evidence : part->evidence()) {
+        probe |= !evidence.stack().empty();
+        core_dump |= evidence.text().starts_with("coredump: ");
+        nccl_debug |= Contains(evidence.text(), "NCCL WARN");
+      }
+    }
+  }
+  std::vector<std::string_view> on;
+  if (probe) on.emplace_back("--probe");
+  if (core_dump) on.emplace_back("--name-kernel");
+  if (nccl_debug) on.emplace_back("NCCL_DEBUG=WARN");
+  return on;
+}
+
+// Leaves out each clause that tells the reader to use one of those.
+std::string WithoutNeedlessAdvice(const std::string& advice, std::span<const Process> processes) {
+  const std::vector<std::string_view> on = SwitchesOn(processes);
+  std::vector<std::string> clauses = absl::StrSplit(advice, "; ");
+  std::erase_if(clauses, [&](const std::string& clause) {
+    return std::ranges::any_of(on, [&](std::string_view it) { return Contains(clause, it); });
+  });
+  return absl::StrJoin(clauses, "; ");
+}
+
 }  // namespace
 
 std::size_t CountFailed(std::span<const Process> processes) { return Failed(processes).size(); }
@@ -238,7 +272,7 @@ void AddConclusions(const GatheredAttempts& attempts, const Verdicts& verdicts,
       (verdict.cause->kind() == v1::Cause::HANG || verdict.cause->kind() == v1::Cause::NETWORK);
   if (only_victims && verdict.cause->ranks().empty()) AddSilentRanks(processes, report);
   if (verdict.cause) {
-    report.set_next_step(NextStep(verdict, report));
+    report.set_next_step(WithoutNeedlessAdvice(NextStep(verdict, report), processes));
   } else if (!report.warning_groups().empty() && report.warning_groups(0).finding().has_advice()) {
     report.set_next_step(report.warning_groups(0).finding().advice());
   }

@@ -1,6 +1,7 @@
 #include "report/compose/groups.h"
 
 #include <fmt/core.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 #include <set>
@@ -8,6 +9,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "model/evidence.h"
+#include "model/limits.h"
 #include "model/sites.h"
 #include "report/words/order.h"
 
@@ -16,6 +18,8 @@ namespace {
 
 constexpr std::size_t kHostsShown = 8;
 constexpr int kTimelineLength = 100;
+// So many groups have their exceptions whole.
+constexpr int kWholeGroups = 16;
 
 using Groups = google::protobuf::RepeatedPtrField<v1::Group>;
 
@@ -28,11 +32,11 @@ struct Member {
 
   const v1::Sighting& seen() const { return site != nullptr ? site->seen() : error->seen(); }
 
-  using Key = std::pair<int, SiteKey>;
+  using Key = std::tuple<int, SiteKey, std::string>;
   Key key() const {
-    if (site != nullptr) return {-1, KeyOfSite(site->site())};
-    if (error->has_error()) return {error->error(), {}};
-    return {0, {error->row(), IsSurvived(*error), error->signature()}};
+    if (site != nullptr) return {-1, KeyOfSite(site->site()), ""};
+    if (error->has_error()) return {error->error(), {}, ""};
+    return {0, {error->row(), IsSurvived(*error), error->signature()}, MannerOf(*error)};
   }
 };
 
@@ -43,6 +47,16 @@ std::vector<std::uint32_t> SortedRanks(std::span<const Process* const> processes
   }
   std::ranges::sort(ranks);
   return ranks;
+}
+
+void AddError(const Member& member, Groups& groups) {
+  const v1::Evidence& evidence = *member.error;
+  v1::Group& group = *groups.Add();
+  v1::HostError& error = *group.mutable_error() = member.process->Describe(evidence);
+  if (!evidence.advice().empty()) group.set_advice(evidence.advice());
+  if (groups.size() > kWholeGroups) return;
+  if (evidence.has_message()) error.set_message(evidence.message());
+  *error.mutable_traceback() = evidence.traceback();
 }
 
 // Sorts `members`, and notes each one's group.
@@ -64,8 +78,7 @@ void Fold(std::vector<Member>& members, Groups& groups) {
     if (added && member.site != nullptr) {
       *groups.Add()->mutable_finding() = member.process->Describe(*member.site);
     } else if (added) {
-      *groups.Add()->mutable_error() = member.process->Describe(*member.error);
-      if (!member.error->advice().empty()) groups.rbegin()->set_advice(member.error->advice());
+      AddError(member, groups);
     }
     processes.resize(groups.size());
     processes[member.group].push_back(member.process);
@@ -119,6 +132,20 @@ void GiveSiteToRanks(std::vector<Member>& failures) {
 }
 
 }  // namespace
+
+std::string MannerOf(const v1::Evidence& failure) {
+  const bool raised = failure.kind() == v1::Cause::EXCEPTION;
+  if (failure.role() == v1::Evidence::EXIT || failure.impersonal() ||
+      (!raised && failure.kind() != v1::Cause::GPU_FAULT)) {
+    return "";
+  }
+  static const RE2 kNumber(R"(0x[[:xdigit:]]+|\d[\d.]*)");
+  std::string words = failure.says();
+  RE2::GlobalReplace(&words, kNumber, "#");
+  // A sentence that was cut ends sooner where its numbers are longer.
+  words.resize(std::min(words.size(), limits::kSentenceBytes * 3 / 4));
+  return raised && failure.has_frame() ? words + FrameName(failure.frame()) : words;
+}
 
 void NameMembers(std::span<const Process* const> processes, v1::Group& group) {
   const std::vector<std::uint32_t> ranks = SortedRanks(processes);

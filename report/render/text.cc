@@ -1,6 +1,7 @@
 #include "report/render/text.h"
 
 #include <fmt/core.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 
@@ -20,6 +21,7 @@ constexpr std::size_t kLongestQuote = 260;
 constexpr int kBlocks = 3;
 constexpr int kOneLiners = 5;
 constexpr int kGapsShown = 3;
+constexpr char kNoLabel[] = "          ";
 
 // Every piece of text goes through here, so none reaches the terminal unescaped.
 class Page {
@@ -53,13 +55,52 @@ class Page {
   std::string text_;
 };
 
+using Lines = google::protobuf::RepeatedPtrField<std::string>;
+using Frames = google::protobuf::RepeatedPtrField<v1::Frame>;
+
+void AddLines(const char* label, const Lines& lines, std::size_t limit, Page& page) {
+  for (const std::string& line : lines) page.Quote(std::exchange(label, kNoLabel), line, limit);
+}
+
+// The decoder has bounded it.
+void AddMessage(const char* indent, const std::string& message, Page& page) {
+  // PyTorch adds these to every CUDA error.
+  static const RE2 kStock(
+      "^(?:Search for `cuda|CUDA kernel errors might|For debugging consider|Compile with `TORCH)");
+  for (const absl::string_view piece : absl::StrSplit(message, '\n')) {
+    const std::string line(piece);
+    if (!RE2::PartialMatch(line, kStock)) page.Quote(indent, line, std::string::npos);
+  }
+}
+
+void AddTraceback(const char* label, const Frames& frames, Page& page) {
+  std::vector<std::string> places;
+  std::size_t width = 0;
+  for (const v1::Frame& frame : frames) {
+    places.push_back(frame.line() == 0 ? fmt::format("{} {}", frame.file(), frame.function())
+                                       : fmt::format("{}:{} in {}", frame.file(), frame.line(),
+                                                     frame.function()));
+    width = std::max(width, places.back().size());
+  }
+  for (int i = 0; i < frames.size(); ++i) {
+    const std::string& source = frames[i].source();
+    const bool beside = !source.empty() && width <= kWidth / 2;
+    page.Quote(std::exchange(label, kNoLabel),
+               beside ? fmt::format("{:<{}}  {}", places[i], width, source) : places[i]);
+    if (!beside && !source.empty()) page.Quote(kNoLabel, "    " + source);
+  }
+}
+
 template <class Evidence>
 void AddWhereabouts(const Evidence& evidence, Page& page) {
-  const char* label = "  before  ";
-  for (const std::string& line : evidence.context()) {
-    page.Quote(std::exchange(label, "          "), line, kWidth - 10);
+  AddLines("  before  ", evidence.context(), kWidth - 10, page);
+  bool traced = false;
+  if constexpr (requires { evidence.traceback(); }) {
+    // For a GPU's fault, the one frame and its caveat say enough.
+    traced = !evidence.has_kind() && !evidence.traceback().empty();
+    if (traced) AddTraceback("  python  ", evidence.traceback(), page);
   }
-  if (evidence.has_frame()) {
+  if (evidence.has_frame() && !traced) {
     const v1::Frame& frame = evidence.frame();
     bool asynchronous = true;
     if constexpr (requires { evidence.kind(); }) asynchronous = evidence.has_kind();
@@ -67,8 +108,7 @@ void AddWhereabouts(const Evidence& evidence, Page& page) {
                fmt::format("{}:{} in {}{}", frame.file(), frame.line(), frame.function(),
                            asynchronous ? " (may be later than the fault)" : ""));
   }
-  page.Quote("  log     ",
-             fmt::format("{}, line {}", evidence.seen().path(), evidence.seen().line()),
+  page.Quote("  log     ", LineName(evidence.seen().path(), evidence.seen().line()),
              std::string::npos);
 }
 
@@ -111,9 +151,12 @@ std::string Summary(const v1::Finding& finding) {
   return text;
 }
 
+// Nothing is known of who it was.
+bool IsNameless(const v1::Group& group) { return group.who() == Who({}); }
+
 std::string Summary(const v1::Group& group) {
-  return fmt::format("{}: {}", group.who(),
-                     group.has_finding() ? Summary(group.finding()) : group.error().text());
+  return (IsNameless(group) ? "" : group.who() + ": ") +
+         (group.has_finding() ? Summary(group.finding()) : group.error().text());
 }
 
 using Groups = google::protobuf::RepeatedPtrField<v1::Group>;
@@ -128,20 +171,35 @@ void AddOneLiners(std::string_view label, const Groups& groups, int start, int m
 
 bool WasSurvived(const v1::Group& group) { return group.error().survived(); }
 
-void AddBlocks(Groups groups, std::string_view verdict, Page& page) {
+// `headline` is the report's first line, if this is the block under it.
+void AddError(v1::HostError error, std::string_view headline, const Lines& last_lines, Page& page) {
+  const bool shown = Contains(headline, error.text());
+  if (error.has_message() && !error.has_kind()) {
+    AddMessage("  ", error.message(), page);
+  } else if (!shown) {
+    page.Quote(error.torn() ? "  torn    " : "  ", error.text(),
+               error.has_kind() ? kLongestQuote : std::string::npos);
+  }
+  if (std::ranges::equal(error.context(), last_lines)) error.clear_context();
+  AddWhereabouts(error, page);
+}
+
+void AddBlocks(Groups groups, const v1::Cause& cause, Page& page) {
   groups.erase(std::remove_if(groups.begin(), groups.end(), WasSurvived), groups.end());
   for (int i = 0; i < std::min(groups.size(), kBlocks); ++i) {
     const v1::Group& group = groups[i];
     const bool name_first = group.processes() > 1 && !group.ranks().empty();
     page.Break();
-    page.Row("", group.who() + (name_first ? "; shown: " + group.earliest() : "") +
-                     (group.has_when() ? ", " + group.when() : ""));
+    if (!IsNameless(group) || groups.size() > 1) {
+      page.Row("", group.who() + (name_first ? "; shown: " + group.earliest() : "") +
+                       (group.has_when() ? ", " + group.when() : ""));
+    } else if (group.has_when()) {
+      page.Row("", group.when());
+    }
     if (group.has_finding()) {
       AddFinding(group.finding(), page);
     } else {
-      if (i > 0 || !Contains(verdict, group.error().text()))
-        page.Quote(group.error().torn() ? "  torn    " : "  ", group.error().text());
-      AddWhereabouts(group.error(), page);
+      AddError(group.error(), i == 0 ? cause.summary() : "", cause.last_lines(), page);
     }
   }
   if (groups.size() > kBlocks) page.Break();
@@ -173,13 +231,21 @@ const Groups* LeadOf(const v1::JobReport& report) {
 
 // The cause's lines that no block shows.
 void AddEvidence(const v1::JobReport& report, const Groups* lead, Page& page) {
-  for (const v1::Cause::Line& line : report.cause().evidence()) {
+  const v1::Cause& cause = report.cause();
+  for (const v1::Cause::Line& line : cause.evidence()) {
     const auto shows = [&](const v1::Group& group) { return Quotes(line, group); };
     if (lead != nullptr && std::ranges::any_of(*lead, shows)) continue;
-    page.Quote("evidence  ", fmt::format("{}, line {}", line.path(), line.line()),
-               std::string::npos);
-    page.Quote("          ", line.text());
+    page.Quote("evidence  ", LineName(line.path(), line.line()), std::string::npos);
+    const bool whole = cause.has_message() && !IsGpuKind(cause.kind()) &&
+                       line.line() == cause.seen().line() && line.path() == cause.seen().path();
+    if (whole) {
+      AddMessage(kNoLabel, cause.message(), page);
+      AddTraceback("python    ", cause.traceback(), page);
+    } else {
+      page.Quote(kNoLabel, line.text());
+    }
   }
+  AddLines("last said ", cause.last_lines(), kLongestQuote, page);
 }
 
 void AddOthers(const v1::JobReport& report, const Groups* lead, Page& page) {
@@ -242,7 +308,7 @@ std::string RenderText(const v1::JobReport& report) {
       std::string::npos);
   if (report.coverage().has_warning()) page.Row("beware    ", report.coverage().warning());
   const Groups* lead = LeadOf(report);
-  if (lead != nullptr) AddBlocks(*lead, report.cause().summary(), page);
+  if (lead != nullptr) AddBlocks(*lead, report.cause(), page);
 
   page.Break();
   AddEvidence(report, lead, page);
@@ -264,7 +330,10 @@ std::string RenderText(const v1::JobReport& report) {
     AddOneLiners("warning   ", report.warning_groups(), 0, 2, page);
   for (const std::string& note : report.notes()) page.Row("note      ", note);
   if (report.has_history()) page.Row("history   ", report.history());
-  if (report.has_next_step()) page.Row("next      ", report.next_step());
+  if (!report.next_step().empty()) page.Row("next      ", report.next_step());
+  const v1::Cause& cause = report.cause();
+  if (!Contains(report.next_step(), cause.because())) page.Row("because   ", cause.because());
+  if (cause.has_url()) page.Quote("runbook   ", cause.url(), std::string::npos);
   AddCoverage(report.coverage(), page);
   return page.Take();
 }

@@ -25,6 +25,9 @@ constexpr char kCheckGathered[] =
 // clang-format off
 constexpr Meaning kMeanings[] = {
     // The probe's checks, whose conditions name the operator. One kernel may serve several.
+    {R"(^embedding: )", "looked up (a )?position", "looked up position 1024: embedding: 0 <= index < rows",
+     "a position is past the end of the model's table of positions",
+     "cut the sequences to the model's longest, or give the model a larger table of positions"},
     {R"(^embedding(_renorm)?: \S+ <= index < rows$)", "", "model.py: embedding: 0 <= index < rows",
      "an embedding got an id outside its table", kCheckTokens},
     {R"(^embedding_bag: 0 <= index < rows$)", "", "model.py: embedding_bag: 0 <= index < rows",
@@ -141,7 +144,8 @@ std::span<const Meaning> Meanings() { return kMeanings; }
 
 void Explain(v1::Finding& finding) {
   const std::string& subject = finding.has_condition() ? finding.condition() : finding.message();
-  const std::string place = finding.file() + " " + finding.function();
+  const std::string place =
+      finding.file() + " " + finding.function() + " " + finding.probe().says();
   for (const Row& row : Rows()) {
     if (row.condition.In(subject) && row.place.In(place)) {
       // The probe's own sentence says more.

@@ -35,7 +35,7 @@ std::string Who(const Identity& identity) {
     return fmt::format("local rank {}{}{}", *identity.local_rank, place,
                        stacked ? " (" + identity.prefix + ")" : "");
   }
-  return (prefix_adds ? identity.prefix : "an unknown rank") + place;
+  return (prefix_adds ? identity.prefix : "a process") + place;
 }
 
 std::string RankRanges(std::span<const std::uint32_t> ranks, std::size_t most) {
@@ -66,6 +66,10 @@ std::string PlaceName(const v1::Finding& finding) {
 std::string FrameName(const v1::Frame& frame) {
   const std::string& file = frame.file();
   return fmt::format("{}:{}", file.substr(file.find_last_of("/\\") + 1), frame.line());
+}
+
+std::string LineName(const std::string& path, std::uint32_t line) {
+  return line == 0 ? path : fmt::format("{}, line {}", path, line);
 }
 
 std::string When(const v1::Sighting& seen) {

@@ -45,6 +45,9 @@ std::string PlaceName(const v1::Finding& finding);
 // "train.py:88".
 std::string FrameName(const v1::Frame& frame);
 
+// "train.log, line 30", or the path alone for a file that has no lines.
+std::string LineName(const std::string& path, std::uint32_t line);
+
 // "2025-03-01 03:02:11.4 UTC", with no zone if the log gave none, or empty.
 std::string When(const v1::Sighting& seen);
 

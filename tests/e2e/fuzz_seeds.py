@@ -7,6 +7,7 @@ from pathlib import Path
 from deaths import CAUSES, death
 from harness import ROOT
 from protocol import failure, ingest
+from test_flight_recorder import ALL_GATHER, ALL_REDUCE, dump
 from test_formats import DIALECTS, ERRORS, LINE, PREFIXES
 from test_saved_logs import EVENTS, EXPORTS
 
@@ -31,6 +32,10 @@ SEEDS = {
         *(write(EVENTS[:3]) for _, write in EXPORTS.values()),
         '{"cells": [{"execution_count": 1, "outputs": [{"text": ["a\\n"]}, {"ename": "KeyError",'
         ' "evalue": "1", "traceback": ["File a.py:2, in f(x)"]}]}], "nbformat": 4}',
+    ],
+    "dumps": [
+        dump([ALL_REDUCE], [call]) + dump([ALL_REDUCE], [other])
+        for call, other in [(ALL_REDUCE, ALL_GATHER), ("send 0->1", "recv 1<-0")]
     ],
     "ingest": [
         ingest.IngestRequest(observations=[observations[0], other]).SerializeToString()

@@ -232,7 +232,7 @@ class Slack(Receiver):
         if self.posts and time.time() - self.posts[-1].time < 1:
             return 429, {"Retry-After": "1"}
         text = body.get("text", "")
-        own_markup = re.sub(r"<http[^<>|]+\|Open the report>$|&(amp|lt|gt);", "", text)
+        own_markup = re.sub(r"<http[^<>|]+\|Open the (report>$|runbook>)|&(amp|lt|gt);", "", text)
         return 200 if 0 < len(text) <= 4000 and not re.search("[&<>]", own_markup) else 400
 
     def texts(self):

@@ -177,6 +177,21 @@ def test_a_crash_loop_is_a_digest_in_slack_and_whole_in_the_webhook(cluster, pag
     assert len(on_call.slack.texts()) <= 4
 
 
+def test_a_sites_rule_on_an_agent_brings_its_runbook_to_every_destination(cluster, pager, tmp_path):
+    on_call = pager("--alert-on", "network")
+    url = "https://wiki.example.org/a?b&c"
+    rule = "[[rule]]\nname='lease'\npattern='no lease'\nexample='no lease'\nkind='NETWORK'\n"
+    (tmp_path / "site.toml").write_text(f"{rule}url='{url}'")
+    append(tmp_path / "own.log", "no lease\n" + ended())
+    flags = ["--rules", tmp_path / "site.toml", tmp_path / "own.log"]
+    cluster.agent(on_call.aggregator, *flags, name="with-rules")
+    assert cluster.wait_for_alerts(1)[0]["cause"]["url"] == url
+    assert wait_for(on_call.manager.firing)[0]["annotations"]["runbook_url"] == url
+    assert (
+        "<https://wiki.example.org/a?b&amp;c|Open the runbook>" in wait_for(on_call.slack.texts)[0]
+    )
+
+
 def test_only_the_chosen_kinds_alert_and_redaction_holds(cluster, pager):
     on_call = pager("--alert-on", "signal, Exception", "--redact-alerts")
     on_call.prints("hang", STEPS + "[firstfault] no output for 60 s\n")

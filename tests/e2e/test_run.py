@@ -132,7 +132,7 @@ def test_kill_after_ends_a_hung_job_that_was_reported_at_once():
 @pytest.mark.parametrize(
     ("env", "who"),
     [
-        ({"RANK": "5"}, "job sh: an unknown rank"),
+        ({"RANK": "5"}, "job sh: a process"),
         ({"RANK": "5", "LOCAL_RANK": "1", "SLURM_JOB_ID": "9"}, "job 9: rank 5"),
     ],
 )

@@ -10,6 +10,7 @@ from harness import ROOT, append, wait_for
 from large_job import send_job
 from protocol import Sender, failure, observation, send
 from selenium.webdriver.support.select import Select
+from services import api
 
 TOKEN = "reader-token-0123456789"
 
@@ -62,6 +63,18 @@ def test_filters_find_jobs_and_stay_in_the_address(cluster, page):
     page.element(".empty")
     page.element(".filters .chip").click()
     listed(page, "twice")
+
+
+def test_a_jobs_page_shows_the_whole_exception_and_links_only_to_the_web(cluster, page):
+    aggregator = cluster.aggregator()
+    frames = [{"file": "t.py", "line": 4, "function": "main", "source": "run(<b>)"}]
+    whole = {"message": "KeyError: a\nsecond line", "traceback": frames}
+    send(aggregator, death("good", "EXCEPTION", url="https://wiki.example.org/a", **whole))
+    send(aggregator, death("bad", "EXCEPTION", url="javascript:alert(1)"))
+    page.open(aggregator, "/jobs/good")
+    assert page.text("#summary a[rel=noreferrer]") == "https://wiki.example.org/a"
+    assert "second line" in page.text(".card") and "run(<b>)" in page.text(".card")
+    assert "url" not in api(aggregator, "jobs/bad")["cause"]
 
 
 def test_sites_hosts_and_the_review_lead_to_their_jobs(cluster, page):

@@ -36,6 +36,21 @@ def test_forked_ranks_say_where_they_are(how, tmp_path):
     assert job.returncode == 0 and not notices(job.stdout)
 
 
+@pytest.mark.parametrize(
+    ("code", "what"),
+    [
+        ("x = self.tokens(ids)  # pos(p) comes later", "token id"),
+        ("x = self.transformer.wpe(position_ids)", "position"),
+        ("x = self.tokens(ids) + self.pos_emb(p)", "row"),
+    ],
+)
+def test_a_position_is_not_called_a_token_id(code, what, tmp_path):
+    (tmp_path / "m.py").write_text(code)
+    script = "import sys; from firstfault.values import checks, sites; "
+    script += "print(sites.text_of(checks.EMBEDDING, (sys.argv[1], 1, 'forward'), None, True))"
+    assert f"looked up a {what} outside its table" in python("-c", script, tmp_path / "m.py").stdout
+
+
 def test_a_healthy_job_prints_nothing_more():
     job = torchrun(2, JOBS / "train.py", "gloo", "ddp", "none")
     assert job.returncode == 0 and job.stdout.count("step 4") == 2

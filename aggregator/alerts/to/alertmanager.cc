@@ -101,6 +101,7 @@ Fields AnnotationsOf(const v1::Alert& alert) {
   if (!alert.has_cause()) return annotations;
   annotations["hosts"] = brief(absl::StrJoin(cause.hosts(), ", "));
   annotations["message"] = cause.evidence().empty() ? "" : brief(cause.evidence(0).text());
+  annotations["runbook_url"] = cause.url();
   annotations["doubt"] = brief(cause.doubt());
   annotations["advice"] = WhatToDo(cause.action());
   return annotations;

@@ -47,6 +47,11 @@ std::string Link(const v1::Alert& alert) {
   return fmt::format("\n<{}|Open the report>", Escaped(alert.url()));
 }
 
+std::string Runbook(const v1::Cause& cause) {
+  const std::string url = Escaped(cause.url());
+  return url.empty() || url.size() > kLongestLink ? "" : "\n<" + url + "|Open the runbook>";
+}
+
 std::string Where(const v1::Group& group) {
   if (group.has_finding()) return SiteName(group.finding());
   return v1::ErrorKind_Name(group.error().kind());
@@ -62,7 +67,8 @@ std::string CauseText(const v1::Alert& alert) {
   const v1::Cause& cause = alert.cause();
   return Code(cause.summary(), kLongestQuote) + Row("Cause", v1::Cause::Kind_Name(cause.kind())) +
          Row("Host", absl::StrJoin(cause.hosts(), ", "), kLongestName) +
-         Row("Doubt", cause.doubt()) + Row("Next", WhatToDo(cause.action())) + Ending(alert);
+         Row("Doubt", cause.doubt()) + Row("Next", WhatToDo(cause.action())) + Runbook(cause) +
+         Ending(alert);
 }
 
 std::string ConcernText(const v1::Alert& alert) {

@@ -21,12 +21,17 @@ function quote(lines) {
  * @param {boolean} asynchronous the host learns of a kernel's failure only at a later call
  * @returns {Facts}
  */
-function whereabouts({ context, frame, seen }, asynchronous) {
+function whereabouts(evidence, asynchronous) {
+  const { context, frame, seen } = evidence;
+  const frames = "traceback" in evidence && !asynchronous ? evidence.traceback : [];
+  const trace = quote(frames.map((it) => it.line === 0
+    ? `${it.file} ${it.function}`
+    : place(it) + (it.source ? `\n    ${it.source}` : "")));
   const caveat = asynchronous && html("span", { class: "muted" }, " may be later than the fault");
   const call = frame && code(place(frame));
   return [
     ["Before", quote(context)],
-    ["Python", call && html("span", {}, call, caveat)],
+    ["Python", trace || call && html("span", {}, call, caveat)],
     ["Log", seen && seen.path && code(`${seen.path}, line ${seen.line}`)],
   ];
 }
@@ -70,7 +75,7 @@ function findingFacts(finding) {
  */
 export function groupCard({ finding, error, ...group }, colour) {
   const said = finding && (finding.probe ? finding.probe.says : finding.condition);
-  const headline = said || (error && error.text);
+  const headline = said || (error && (error.message || error.text));
   const asynchronous = !!error && (error.kind === "DEVICE_ASSERT" || error.kind === "GPU_FAULT");
   const several = group.processes > 1;
   return html("article", { class: `card ${colour}`, "data-key": group.title },

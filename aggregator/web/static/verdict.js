@@ -70,11 +70,15 @@ export function verdict(report) {
       ["Hosts", cause && hostLinks(cause.hosts)],
       ["First", report.first],
       ["Silent ranks", report.silent],
+      ["Last said", cause && cause.last_lines.length > 0 &&
+        html("pre", {}, cause.last_lines.join("\n"))],
       ["Doubt", cause && cause.doubt],
       ...report.notes.map((note) => /** @type {[string, string]} */ (["Note", note])),
       ["Left out", lines_left_out > 0 && `${count(lines_left_out, "assert line")} at more sites`],
       ["History", report.history],
       ["Next", report.next_step],
+      ["Runbook", cause && cause.url &&
+        html("a", { href: cause.url, rel: "noreferrer" }, cause.url)],
     ]));
 }
 
