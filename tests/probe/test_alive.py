@@ -58,6 +58,12 @@ def test_a_mask_and_a_skipped_step_are_no_nan_and_results_are_the_same(fault):
     assert job.stdout == python(ALIVE, "small", "plain", fault, probe=False).stdout
 
 
+@needs_gpu
+def test_a_host_that_does_not_wait_for_the_loss_names_no_wrong_layer():
+    (found,) = findings(python(ALIVE, "small", "plain", "forward", "heavy-head"))
+    assert found["step"] == 6 and found.get("layer") in ("layers.2.mlp", None)
+
+
 def test_hiding_context_hides_the_layer():
     job = python(ALIVE, "small", "plain", "weights", FIRSTFAULT_NO_CONTEXT=1)
     assert findings(job) == [{"v": 1, "kind": "nan", "step": 6, "phase": "weights"}]

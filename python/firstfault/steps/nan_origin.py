@@ -14,6 +14,7 @@ from firstfault.steps.clock import local
 
 _LAYER = re.compile(r"(?:Mm|Addmm|Bmm|Linear|Convolution)Backward")
 _NODES_IN_A_LOSS = 24
+_NODES_BETWEEN_LOOKS = 32
 _MOST_NAME = 200
 
 
@@ -51,6 +52,16 @@ def last_layer(root: Any) -> Any:
     return root
 
 
+def further_back(node: Any) -> Any:
+    """A node that runs a little later in the backward pass, or None near its end."""
+    for _ in range(_NODES_BETWEEN_LOOKS):
+        children = [it for it, _ in node.next_functions if it is not None and it.next_functions]
+        if not children:
+            return None
+        node = max(children, key=lambda it: int(it._sequence_nr()))
+    return node
+
+
 def is_readable(tensor: torch.Tensor) -> bool:
     """FSDP frees the memory under a weight that it has sharded again."""
     dense = tensor.layout == torch.strided and not tensor.is_nested and not tensor.is_meta
@@ -81,8 +92,11 @@ def _has_nan(name: str, tensor: Any) -> bool:
     return tensor.numel() > 0 and bool(tensor.detach().max().isnan())
 
 
-def in_forward(root: Any) -> dict[str, Any]:
-    """The layer is the last whose weights were used before a NaN was saved."""
+def in_forward(root: Any, late: bool) -> dict[str, Any]:
+    """The layer is the last whose weights were used before a NaN was saved.
+
+    If it is `late`, more layers than the last have let go of what they saved.
+    """
     last_used, layers, blind = None, 0, False
     for node in _nodes(root):
         saved = list(_saved(node))
@@ -102,7 +116,7 @@ def in_forward(root: Any) -> dict[str, Any]:
             blind = any(tensor is None for _, tensor in saved)
         layers += bool(saved)
         last_used = last_used if own is None else own
-    return {"phase": "forward", "layer": None if blind else _layer_name(last_used)}
+    return {"phase": "forward", "layer": None if blind or late else _layer_name(last_used)}
 
 
 def _names() -> dict[int, tuple[int, str]]:

@@ -10,6 +10,7 @@ import collections
 import contextlib
 import math
 import os
+import time
 import weakref
 from typing import Any
 
@@ -28,11 +29,15 @@ _MOST_PENDING = 256
 _MOST_SEARCHES = 30
 _MOST_RECORDS = 5
 _PASSES_BETWEEN_WALKS = 100
+# The host sets the pace if it takes this share of the GPU's time to queue a backward pass.
+_HOST_BOUND = 0.8
 
 
 def _mark(device: torch.device) -> Any:
     """An event behind all that is queued for the device, or None for the CPU."""
-    return torch.cuda.current_stream(device).record_event() if device.type == "cuda" else None
+    if device.type != "cuda":
+        return None
+    return torch.cuda.current_stream(device).record_event(torch.cuda.Event(enable_timing=True))
 
 
 def _to_host(number: torch.Tensor) -> torch.Tensor:
@@ -45,7 +50,9 @@ class Pass:
     def __init__(self, step: int, loss: torch.Tensor) -> None:
         self.step, self.device = step, loss.device
         self.loss = _to_host(loss)
-        self.done = _mark(self.device)
+        self.loss_ready = self.done = _mark(self.device)
+        # The host's own time in it.
+        self.seconds = -time.perf_counter()
         self.hooks: list[Any] = []
         # What the search of the forward pass found.
         self.origin: dict[str, Any] | None = None
@@ -83,7 +90,7 @@ class NanWatch:
         self._first_parameter: Any = lambda: None
         self._small: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
         self._passes = self._next_walk = self._searches = self._records = 0
-        self._said = False
+        self._said = self._host_bound = False
 
     def before_backward(self, loss: torch.Tensor) -> Pass:
         watched = Pass(self._clock.step + 1, loss)
@@ -99,26 +106,36 @@ class NanWatch:
         # stays busy. The earlier layers' saved tensors are all still there.
         last_layer = None if self._said else nan_origin.last_layer(root)
         if last_layer is not None and self._searches < _MOST_SEARCHES:
-            watched.hooks.append(last_layer.register_hook(lambda *_: self._search(watched, root)))
+            self._search_after(last_layer, watched, root, False)
         return watched
 
+    def _search_after(self, node: Any, watched: Pass, root: Any, late: bool) -> None:
+        watched.hooks.append(node.register_hook(lambda *_: self._search(node, watched, root, late)))
+
     @uncompiled
-    def _search(self, watched: Pass, root: Any) -> None:
+    def _search(self, node: Any, watched: Pass, root: Any, late: bool) -> None:
         with NANS.off_on_error():
-            if watched.done is not None:
-                watched.done.synchronize()
+            if watched.loss_ready is not None and not watched.loss_ready.query():
+                # A host that sets the pace cannot spare the wait, so it looks again further on.
+                if self._host_bound and (later := nan_origin.further_back(node)) is not None:
+                    self._search_after(later, watched, root, True)
+                    return
+                watched.seconds += time.perf_counter()
+                watched.loss_ready.synchronize()
+                watched.seconds -= time.perf_counter()
             if not math.isfinite(watched.loss.item()):
                 self._searches += 1
                 spoilt = self._spoilt_weights()
                 watched.origin = (
                     {"phase": "weights", "layer": nan_origin.first_of(spoilt)}
                     if spoilt
-                    else nan_origin.in_forward(root)
+                    else nan_origin.in_forward(root, late)
                 )
 
     def after_backward(self, watched: Pass, completed: bool) -> None:
         while watched.hooks:
             watched.hooks.pop().remove()
+        watched.seconds += time.perf_counter()
         if not completed:
             return
         if watched.first_gradient is None and self._passes >= self._next_walk:
@@ -163,6 +180,9 @@ class NanWatch:
                     break
                 watched.done.synchronize()
             self._pending.popleft()
+            if watched.done is not None:
+                on_gpu = watched.loss_ready.elapsed_time(watched.done) / 1000
+                self._host_bound = watched.seconds > _HOST_BOUND * on_gpu
             if watched.nan() is None and self._said:
                 self._said = False
                 record.say("nan", over=True)

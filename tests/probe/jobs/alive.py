@@ -50,6 +50,8 @@ class Small(torch.nn.Module):
                 if checkpointed
                 else layer(x)
             )
+        if "heavy-head" in options:
+            torch.cuda._sleep(4_000_000)
         return (torch.nn.functional.cross_entropy(self.head(x).flatten(0, 1), labels.flatten()),)
 
 
