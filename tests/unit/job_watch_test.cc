@@ -170,5 +170,23 @@ TEST_F(JobWatchTest, StepsThatABufferGaveAtOnceAreNoRhythm) {
   EXPECT_EQ(Report().concerns_size(), 0);
 }
 
+TEST_F(JobWatchTest, StoredNotesOpen) {
+  const auto stored = [](const char* name) {
+    return ReadNote(std::string(LOGS_DIR "/../stored/notes/") + name);
+  };
+  KnownJobs ended;
+  ended["j1"].last_write = now_;
+  JobProcesses host;
+  snapshots_.clear();
+  // The sample's job was stalled, and is gone by now.
+  EXPECT_TRUE(Silences(reader_, stored("rhythms-1")).Step(now_, ended, host, *this));
+  Crashes crashes(reader_, stored("exceptions-1"));
+  ended["j1"].own_disk = false;
+  for (int i = 0; i < 40; ++i) crashes.Step(now_ + absl::Seconds(10 * i), ended, host, *this);
+  ASSERT_EQ(snapshots_.size(), 2U);
+  EXPECT_EQ(snapshots_[0].evidence(0).text(), "[firstfault] no longer stalled");
+  EXPECT_EQ(snapshots_[1].evidence(0).row(), "log-ended");
+}
+
 }  // namespace
 }  // namespace firstfault::testing
