@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(firstfault VERSION 0.2.0 LANGUAGES CXX
+project(firstfault VERSION 0.3.0 LANGUAGES CXX
         DESCRIPTION "Finds the rank, line and values of a GPU job's first failure")
 
 # A project that fetches this one gets the device library alone, and needs none of the packages.

@@ -7,11 +7,9 @@
 
 #include "absl/time/time.h"
 #include "firstfault/v1/report.pb.h"
+#include "report/thresholds.h"
 
 namespace firstfault {
-
-// An agent is silent once it has missed three heartbeats.
-inline constexpr absl::Duration kSilentAfter = absl::Seconds(35);
 
 struct ReportOptions {
   std::optional<std::uint32_t> attempt;

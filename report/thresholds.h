@@ -8,6 +8,9 @@
 // Every number by which a report judges. model/work.h has the four that the decoder needs too.
 namespace firstfault {
 
+// An agent is silent once it has missed three heartbeats.
+inline constexpr absl::Duration kSilentAfter = absl::Seconds(35);
+
 // Attempts.
 
 // GPU failures further apart than this belong to different attempts.

@@ -8,8 +8,8 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "model/evidence.h"
+#include "report/attempts/members.h"
 #include "report/cause/recorded_waits.h"
-#include "report/compose/groups.h"
 
 namespace firstfault {
 namespace {

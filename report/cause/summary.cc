@@ -7,7 +7,7 @@
 #include "model/evidence.h"
 #include "model/link.h"
 #include "model/sites.h"
-#include "report/compose/groups.h"
+#include "report/attempts/members.h"
 
 namespace firstfault {
 namespace {

@@ -11,7 +11,7 @@
 #include "model/evidence.h"
 #include "model/merge.h"
 #include "model/values.h"
-#include "report/build.h"
+#include "report/thresholds.h"
 #include "report/words/order.h"
 #include "report/words/wording.h"
 

@@ -1,22 +1,20 @@
 #include "report/compose/groups.h"
 
 #include <fmt/core.h>
-#include <re2/re2.h>
 
 #include <algorithm>
-#include <set>
 #include <tuple>
 
 #include "absl/container/flat_hash_map.h"
 #include "model/evidence.h"
 #include "model/limits.h"
 #include "model/sites.h"
+#include "report/attempts/members.h"
 #include "report/words/order.h"
 
 namespace firstfault {
 namespace {
 
-constexpr std::size_t kHostsShown = 8;
 constexpr int kTimelineLength = 100;
 // So many groups have their exceptions whole.
 constexpr int kWholeGroups = 16;
@@ -39,15 +37,6 @@ struct Member {
     return {0, {error->row(), IsSurvived(*error), error->signature()}, MannerOf(*error)};
   }
 };
-
-std::vector<std::uint32_t> SortedRanks(std::span<const Process* const> processes) {
-  std::vector<std::uint32_t> ranks;
-  for (const Process* process : processes) {
-    if (process->identity.rank) ranks.push_back(*process->identity.rank);
-  }
-  std::ranges::sort(ranks);
-  return ranks;
-}
 
 void AddError(const Member& member, Groups& groups) {
   const v1::Evidence& evidence = *member.error;
@@ -132,46 +121,6 @@ void GiveSiteToRanks(std::vector<Member>& failures) {
 }
 
 }  // namespace
-
-std::string MannerOf(const v1::Evidence& failure) {
-  const bool raised = failure.kind() == v1::Cause::EXCEPTION;
-  if (failure.role() == v1::Evidence::EXIT || failure.impersonal() ||
-      (!raised && failure.kind() != v1::Cause::GPU_FAULT)) {
-    return "";
-  }
-  static const RE2 kNumber(R"(0x[[:xdigit:]]+|\d[\d.]*)");
-  std::string words = failure.says();
-  RE2::GlobalReplace(&words, kNumber, "#");
-  // A sentence that was cut ends sooner where its numbers are longer.
-  words.resize(std::min(words.size(), limits::kSentenceBytes * 3 / 4));
-  return raised && failure.has_frame() ? words + FrameName(failure.frame()) : words;
-}
-
-void NameMembers(std::span<const Process* const> processes, v1::Group& group) {
-  const std::vector<std::uint32_t> ranks = SortedRanks(processes);
-  group.mutable_ranks()->Assign(ranks.begin(), ranks.end());
-  group.set_processes(processes.size());
-  std::set<std::string_view> hosts;
-  for (const Process* process : processes) {
-    if (!process->identity.host.empty() && hosts.size() < kHostsShown) {
-      hosts.insert(process->identity.host);
-    }
-  }
-  for (const std::string_view host : hosts) group.add_hosts(std::string(host));
-
-  // A shared stream's lines of no rank are most likely these ranks' own.
-  const std::size_t repeated =
-      ranks.empty() ? 0 : std::ranges::count_if(processes, &Process::shared);
-  const std::size_t unranked = processes.size() - ranks.size() - repeated;
-  if (ranks.empty() || processes.size() == 1) {
-    const std::string first = Who(processes.front()->identity);
-    group.set_who(unranked > 1 ? fmt::format("{} and {} more", first, unranked - 1) : first);
-    return;
-  }
-  group.set_who(fmt::format(
-      "{} {}{}", ranks.size() == 1 ? "rank" : "ranks", RankRanges(ranks),
-      unranked == 0 ? "" : fmt::format(" and {} of unknown rank", Count(unranked, "process"))));
-}
 
 void AddGroups(std::span<const Process* const> processes, v1::JobReport& report) {
   std::vector<Member> failures;

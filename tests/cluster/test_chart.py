@@ -16,7 +16,7 @@ from guest import INSIDE, MEMORY_HOG, NAME, OUTSIDE, PATIENCE, PREPARED, Guest, 
 from harness import ROOT, run
 
 PODS, SERVICES = "10.88.0.0/24", "10.89.0.0/24"
-TOOLS, IMAGE = "tools:1", "firstfault:0.2.0"
+TOOLS, IMAGE = "tools:1", "firstfault:0.3.0"
 TOKENS = {"send": "send-token-0123456789", "read": "read-token-0123456789"}
 REPLAY = "cat /mnt/torchrun-tee.log >&2"
 KUBELET = {

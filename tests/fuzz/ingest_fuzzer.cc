@@ -17,7 +17,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   v1::IngestRequest request;
   if (int left_out = 0; !ParseLeniently(std::string(AsText(data, size)), request, left_out))
     return 0;
-  Repair(request);
+  Repair(DefaultGrammar()->secrets, request);
   const std::vector<v1::Observation> observations =
       Merged({request.observations().begin(), request.observations().end()});
   const v1::JobReport report = BuildReport("job", observations, {}, {});

@@ -1,5 +1,5 @@
 apiVersion: v2
 name: firstfault
 description: Finds the rank, line and values of a GPU job's first failure
-version: 0.2.0
-appVersion: 0.2.0
+version: 0.3.0
+appVersion: 0.3.0

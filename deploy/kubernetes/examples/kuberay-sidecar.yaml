@@ -29,7 +29,7 @@ spec:
           initContainers:
             # It has no probes: a sidecar's would hold up the worker, or make the pod unready.
             - name: firstfault
-              image: example.com/firstfault:0.2.0
+              image: example.com/firstfault:0.3.0
               restartPolicy: Always
               command:
                 - firstfault-agent

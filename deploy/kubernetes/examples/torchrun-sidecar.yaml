@@ -42,7 +42,7 @@ spec:
       initContainers:
         # It has no probes: a sidecar's would hold up the trainer, or make the pod unready.
         - name: firstfault
-          image: example.com/firstfault:0.2.0
+          image: example.com/firstfault:0.3.0
           restartPolicy: Always
           command:
             - firstfault-agent
