@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <re2/re2.h>
 #include <algorithm>
 #include <set>
-#include <re2/re2.h>
 #include "model/limits.h"
 
 namespace firstfault {
