@@ -18,11 +18,17 @@ class _Cause(TypedDict):
     attempt: int
     confirmed: bool
     signature: str
+    reason: str
+    because: str
+    traceback: list[dict[str, Any]]
+    last_lines: list[str]
 
 
 class Cause(_Cause, total=False):
     seen: dict[str, Any]
     doubt: str
+    url: str
+    message: str
 
 
 class _Finding(TypedDict):
@@ -79,6 +85,7 @@ class _Report(TypedDict):
     stacks: list[dict[str, Any]]
     timeline: list[dict[str, Any]]
     attempts: list[dict[str, Any]]
+    concerns: list[dict[str, Any]]
     notes: list[str]
     labels: dict[str, str]
     torn_lines: int
@@ -87,6 +94,7 @@ class _Report(TypedDict):
 
 class Report(_Report, total=False):
     cause: Cause
+    progress: dict[str, Any]
     attempt: int
     world_size: int
     first: str

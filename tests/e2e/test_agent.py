@@ -304,7 +304,7 @@ def test_a_state_folder_that_is_taken_or_newer_is_refused(cluster):
     assert "another agent" in second.stderr
 
     agent.stop()
-    newer = (agent.state / "state").read_bytes().replace(b"state 1 ", b"state 2 ", 1)
+    newer = (agent.state / "state").read_bytes().replace(b"state 2 ", b"state 3 ", 1)
     (agent.state / "state").write_bytes(newer)
     second = run("firstfault-agent", "--state-dir", agent.state, cluster.logs)
     assert (second.returncode, "newer release" in second.stderr) == (1, True)

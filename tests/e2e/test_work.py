@@ -36,7 +36,8 @@ print("step 1 loss 2.5")
 time.sleep(60)
 """
     result, report = wrapped(tmp_path, job, "--stall-after", "1", "--kill-after", "0")
-    assert (result.returncode, report["outcome"], report["cause"]["kind"]) == (143, "FAILED", "HANG")
+    assert result.returncode == 143
+    assert (report["outcome"], report["cause"]["kind"]) == ("FAILED", "HANG")
 
 
 def watched(cluster, *flags):
