@@ -73,6 +73,8 @@ struct Milestone : PatternRow {
     // A checkpoint is being written, or has been.
     kSaving,
     kSaved,
+    // The one that was being written has failed.
+    kNotSaved,
     // A progress bar's update.
     kBar,
     kOtherWork,
@@ -92,6 +94,8 @@ enum class FieldKind : std::uint8_t {
   kGradientNorm,
   kStepSeconds,
   kStepMilliseconds,
+  // Megatron counts the steps whose loss was NaN, and leaves that loss out.
+  kNanSteps,
   // It looks like one of those, and is none.
   kOther,
   // These two are words that tell what a line or a bar is about.

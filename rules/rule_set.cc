@@ -116,8 +116,8 @@ void ReadRule(TableReader& row, RuleSet& set) {
 }
 
 void ReadMilestone(TableReader& row, RuleSet& set) {
-  static const Names kMeanings = {"START", "FINISH",     "SAVING", "SAVED",
-                                  "BAR",   "OTHER_WORK", "NOTHING"};
+  static const Names kMeanings = {"START",     "FINISH", "SAVING",     "SAVED",
+                                  "NOT_SAVED", "BAR",    "OTHER_WORK", "NOTHING"};
   Milestone& milestone = set.milestones.emplace_back();
   ReadPattern(row, milestone);
   row.Require("means");
@@ -128,7 +128,7 @@ void ReadField(TableReader& row, RuleSet& set) {
   static const Names kMeanings = {
       "GLOBAL_STEP", "STEP",          "BATCH",        "EPOCH",
       "LOSS",        "GRADIENT_NORM", "STEP_SECONDS", "STEP_MILLISECONDS",
-      "OTHER",       "TRAINING",      "EVALUATION"};
+      "NAN_STEPS",   "OTHER",         "TRAINING",     "EVALUATION"};
   row.Require("means");
   row.Require("names");
   const FieldKind field = ChooseOne(row, "means", kMeanings, 0, FieldKind::kOther);

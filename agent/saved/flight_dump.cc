@@ -199,7 +199,8 @@ absl::StatusOr<FlightDump> FlightDumpReader::Read(const std::string& path, std::
   std::size_t list_bytes = 0;
   for (std::size_t i = 0; i < std::min(groups.size(), kMostDumpGroups); ++i) {
     const std::string_view list = groups[i].Find("ranks").text();
-    if ((list_bytes += list.size()) > Pickle::kMostBytes) break;
+    list_bytes += list.size();
+    if (list_bytes > Pickle::kMostBytes) break;
     FlightDump::Members members = MembersFrom(list);
     const std::string group = ToField(Brief(groups[i].Find("name")));
     if (members == nullptr || std::ranges::binary_search(*members, dump.rank)) {

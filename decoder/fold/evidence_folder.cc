@@ -95,7 +95,7 @@ void EvidenceFolder::Add(Origin origin, Classified&& line, v1::OpenBlock::Chain 
   const bool ends_step = line.is(Rule::kEndsStep);
   if (chain != v1::OpenBlock::CHAIN_UNSPECIFIED) {
     Link(origin, chain, line.evidence);
-    line.script = 0;
+    if (line.script != kModuleRunner) line.script = 0;
   }
   if (line.rule->facts.role() != Evidence::DETAIL) sections_.Before(origin, line);
   Keep(origin, std::move(line));
@@ -148,7 +148,7 @@ void EvidenceFolder::Link(const Origin& origin, v1::OpenBlock::Chain chain, Evid
   const bool ignored = inner->severity() == Evidence::IGNORED;
   outer.set_severity(
       ignored ? Evidence::IGNORED
-              : std::max(std::min(inner->severity(), outer.severity()), Evidence::UNCAUGHT));
+              : std::min(std::max(inner->severity(), Evidence::UNCAUGHT), outer.severity()));
   if (inner->role() == Evidence::AFTERMATH || SameThing(*inner, outer)) return;
 
   // An exception that was being handled is often only the way that the code chose a branch.
@@ -202,7 +202,7 @@ void EvidenceFolder::NoteGravity(const Classified& line, Ledger::Part& part) {
   if (evidence.row() == kStallRow) return;
   if (evidence.role() == Evidence::STOP) return sections_.NoteStop();
   sections_.NoteDeath(line.script);
-  if (line.script == 0) return;
+  if (line.script == 0 || line.script == kModuleRunner) return;
   const std::uint32_t steps = ledger_.tally().steps();
   if (std::exchange(part.steps_at_exception, steps).value_or(steps) < steps)
     part.observation.set_exceptions_outlived(

@@ -118,19 +118,29 @@ void Sections::AfterWork() {
   const bool fresh = state_.has_fresh();
   const v1::WorkTally since =
       Between((fresh ? state_.fresh() : state_.death()).tally(), ledger_.tally());
-  const std::uint32_t work = since.steps() + since.other_work();
+  // A job that made steps is at work again only once it makes more.
+  const bool made_steps = state_.death().tally().steps() > 0;
+  const std::uint32_t work = since.steps() + (made_steps ? 0 : since.other_work());
+  const bool began = since.steps() > 0 || work >= kFewSteps;
   const bool announced = started() || state_.fell_back();
   if (!announced && since.steps() > 0) state_.set_steps_trailed(true);
+  const bool flushes = state_.script() == kModuleRunner && work < kStepsOfGrace;
 
-  bool again = IsNewWork(since);
+  bool again = IsNewWork(since) && !flushes;
   if (over()) {
     // A launcher that has not gone starts its workers again without a word.
-    again = started() || work >= (!step_ended_ || state_.fell_back() ? kFewSteps : kStepsOfGrace);
+    again = (started() && began) ||
+            work >= (!step_ended_ || state_.fell_back() ? kFewSteps : kStepsOfGrace);
   } else if (fresh) {
     // Other ranks go on starting for a while after one has failed.
-    again = ranks_heard_.empty() ? started() || since.steps() > 0 : since.steps() >= kFewSteps;
+    again = ranks_heard_.empty() ? began : since.steps() >= kFewSteps;
   }
   if (!again) return;
+  if (flushes && OnlyPrepared()) {
+    // The start and the step are the dead run's own.
+    NoteStop();
+    return state_.set_steps_trailed(true);
+  }
   if (!fresh || OnlyPrepared()) {
     state_.Clear();
     step_ended_ = false;
@@ -210,7 +220,11 @@ void Sections::BeforeLoneFailure(const Origin& origin, const Classified& line) {
     return;
   }
   if (FarBehindDeath()) return Cut(v1::Work::FAILURE_AGAIN);
-  if (line.script != 0 && line.script == state_.script() && part != nullptr && !origin.speaker &&
+  const bool interrupted =
+      part != nullptr &&
+      std::ranges::count(part->observation.evidence(), v1::Evidence::STOP, &v1::Evidence::role) > 0;
+  if (line.script > kModuleRunner && (line.script == state_.script() || interrupted) &&
+      part != nullptr && !origin.speaker &&
       ledger_.tally().steps() == state_.death().tally().steps()) {
     Cut(v1::Work::EXCEPTION_AGAIN);
   }

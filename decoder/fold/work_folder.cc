@@ -39,13 +39,25 @@ void WorkFolder::Add(const Origin& origin, WorkLine line, std::string_view text,
                      std::optional<double> clock) {
   if (line.kind == WorkLine::Kind::kMilestone) return AddMilestone(line);
   ledger_.Locate(origin, seen_);
-  if (line.kind == WorkLine::Kind::kStep) return AddStep(origin, line, text, clock);
+  if (line.kind == WorkLine::Kind::kStep && !IsAnotherCommandsBar(line)) {
+    AddStep(origin, line, text, clock);
+    const bool saves = line.milestone != nullptr && (line.milestone->means == Means::kSaving ||
+                                                     line.milestone->means == Means::kSaved);
+    if (saves) AddSave(line);
+    return;
+  }
   // A bar that has only been drawn shows no work yet.
   if (line.is_bar() && line.step == 0) return;
   v1::WorkTally& tally = *ledger_.ChangeWork().mutable_tally();
   tally.set_other_work(SaturatingSum(tally.other_work(), 1));
   Beat(seen_);
   sections_.AfterWork();
+}
+
+// A script goes on after its training has died, and its next command may draw a bar with no title.
+bool WorkFolder::IsAnotherCommandsBar(const WorkLine& line) const {
+  return line.bare && sections_.has_death() &&
+         std::ranges::count(ledger_.work().stretches(), line.counter, &v1::Stretch::counter) == 0;
 }
 
 void WorkFolder::AddStart() {
@@ -59,6 +71,9 @@ void WorkFolder::AddMilestone(const WorkLine& line) {
   const Means means = line.milestone->means;
   if (means == Means::kStart) AddStart();
   if (means == Means::kSaving || means == Means::kSaved) AddSave(line);
+  const auto& saves = ledger_.work().saves();
+  if (means == Means::kNotSaved && !saves.empty() && saves.rbegin()->unfinished())
+    ledger_.ChangeWork().mutable_saves()->RemoveLast();
   if (means != Means::kFinish) return;
   v1::Work& work = ledger_.ChangeWork();
   work.mutable_tally()->set_finishes(SaturatingSum(work.tally().finishes(), 1));
@@ -153,6 +168,8 @@ v1::Stretch* WorkFolder::StretchFor(const Origin& origin, const WorkLine& line, 
 void WorkFolder::AddStep(const Origin& origin, WorkLine& line, std::string_view text,
                          std::optional<double> clock) {
   line.shows_loss = ledger_.keeps_context() || !std::isfinite(line.loss.value_or(0));
+  // A closing summary gives the last loss and epoch once more.
+  if (ledger_.tally().finished() && !line.step && (!line.epoch || line.fractional_epoch)) return;
   writer_.clear();
   origin.AppendKey(Layer::kEngine, writer_);
   if (v1::Stretch* bar = BarFor(origin, line)) return NoteLoss(origin, line, text, *bar);
@@ -161,6 +178,9 @@ void WorkFolder::AddStep(const Origin& origin, WorkLine& line, std::string_view 
   v1::Stretch* stretch = StretchFor(origin, line, move);
   if (stretch == nullptr) return;
   if (!line.bare) stretch->clear_bare();
+  const bool was_finite = stretch->has_last_finite_step() ||
+                          (stretch->first().has_loss() && std::isfinite(stretch->first().loss()));
+  if (line.qualified_loss && !std::isfinite(*line.loss) && !was_finite) line.loss.reset();
   if (move == Move::kStays) {
     if (line.loss != stretch->last().loss() && !stretch->has_not_finite())
       NoteLoss(origin, line, text, *stretch);

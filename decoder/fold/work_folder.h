@@ -22,6 +22,7 @@ class WorkFolder {
  private:
   void AddStep(const Origin& origin, WorkLine& line, std::string_view text,
                std::optional<double> clock);
+  bool IsAnotherCommandsBar(const WorkLine& line) const;
   void AddMilestone(const WorkLine& line);
   void AddSave(const WorkLine& line);
   v1::Stretch* BarFor(const Origin& origin, const WorkLine& line);

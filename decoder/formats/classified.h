@@ -9,6 +9,10 @@
 
 namespace firstfault {
 
+// Stands for the script of `python -m`. An exception that got that far was surely not caught, and
+// Python prints it before what stdout still holds.
+inline constexpr std::uint64_t kModuleRunner = 1;
+
 // A line, as its rule reads it.
 struct Classified {
   // `match` is null if the line is known to be the rule's by other means.

@@ -62,7 +62,7 @@ std::vector<PatternIndex::Entry> Grammar::NumberPatterns() {
 
 absl::StatusOr<std::shared_ptr<const Grammar>> Grammar::Create(
     const GrammarOptions& options, std::span<const std::string_view> compiled) {
-  const auto grammar = std::make_shared<Grammar>();
+  auto grammar = std::make_shared<Grammar>();
   absl::Status status;
   const auto take = [&](auto made, auto& into) {
     status = made.status();

@@ -28,7 +28,8 @@ bool IsNumberWord(std::string_view word) {
   if (word.starts_with('-')) word.remove_prefix(1);
   if (word.empty() || IsDigit(word[0])) return !word.empty();
   if (InName(word[0]) != 'n' && InName(word[0]) != 'i') return false;
-  if (word.ends_with('.')) word.remove_suffix(1);
+  // Lightning prints "nan.0".
+  word = word.substr(0, word.size() - (word.ends_with(".0") ? 2 : word.ends_with('.') ? 1 : 0));
   const auto is = [&](absl::string_view name) {
     return word.size() == name.size() && absl::EqualsIgnoreCase({word.data(), word.size()}, name);
   };
@@ -73,6 +74,8 @@ bool FieldNames::HasWord(std::string_view text, FieldKind meaning) const {
 }
 
 NamedNumber NamedNumbers::Name(std::string_view number) const {
+  // Any word may stand before "train loss", but one before "loss" may make it another loss.
+  constexpr std::size_t kShortName = 4;
   NamedNumber named{.named = count_ > 0, .text = number};
   const std::span words(words_.data(), count_);
   std::size_t first = 0;
@@ -82,8 +85,9 @@ NamedNumber NamedNumbers::Name(std::string_view number) const {
     named.of_evaluation |= names_.Find(words.subspan(first, 1)) == FieldKind::kEvaluation;
   }
   named.of_evaluation |= named.field == FieldKind::kEvaluation;
-  if (named.field && first > 0)
-    named.qualified = words[first - 1].end() + 1 == words[first].begin();
+  if (named.field && first > 0 && first + 1 == words.size() && words[first].size() == kShortName)
+    named.qualified = words[first - 1].end() + 1 == words[first].begin() &&
+                      absl::ascii_islower(words[first - 1].back());
   if (named.field || !named.named) return named;
   // "val_loss" and "eval/accuracy".
   const std::string_view last = words.back();

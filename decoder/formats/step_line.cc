@@ -76,13 +76,14 @@ class FieldReader {
     while (const std::optional<NamedNumber> number = numbers.Next()) {
       // A total, or the rest of "1,200".
       if (read_to_ != nullptr && number->text.data() < read_to_) continue;
-      evaluation_ |= number->of_evaluation && !line_.step && !line_.loss;
+      if (number->of_evaluation && !line_.step && !line_.loss)
+        (line_.epoch && !number->field ? evaluation_metric_ : evaluation_) = true;
       Take(*number);
     }
   }
 
   // A word that speaks of evaluation came before any step or loss.
-  bool evaluation() const { return evaluation_; }
+  bool evaluation() const { return evaluation_ || (evaluation_metric_ && !line_.loss); }
   std::optional<FieldKind> counter() const { return counter_; }
   // What follows the last counter.
   std::string_view rest() const { return rest_; }
@@ -100,12 +101,16 @@ class FieldReader {
     if (*number.field <= FieldKind::kBatch) return TakeStep(*number.field, text, false);
     if (*number.field == FieldKind::kEpoch) return TakeEpoch(text);
     const std::optional<double> value = TakeReal(text);
-    if (!value || number.of_evaluation || *number.field > FieldKind::kStepMilliseconds) return;
+    if (!value || number.of_evaluation || *number.field > FieldKind::kNanSteps) return;
     line_.has_metric = true;
     if (*number.field == FieldKind::kLoss) {
-      if (line_.loss && (number.qualified || !qualified_loss_)) return;
+      const bool better = !line_.loss || (line_.qualified_loss &&
+                                          (!number.qualified || !std::isfinite(*line_.loss)));
+      if (!better) return;
       line_.loss = value;
-      qualified_loss_ = number.qualified;
+      line_.qualified_loss = number.qualified;
+    } else if (*number.field == FieldKind::kNanSteps) {
+      if (*value > 0 && !line_.loss) line_.loss = std::numeric_limits<double>::quiet_NaN();
     } else if (*number.field == FieldKind::kGradientNorm) {
       line_.gradient_norm = value;
     } else if (std::isfinite(*value) && *value > 0) {
@@ -151,7 +156,8 @@ class FieldReader {
   const char* read_to_ = nullptr;
   std::string_view rest_;
   bool after_epoch_ = false;
-  bool qualified_loss_ = false;
+  // A metric such as val_acc, which may stand before the training's loss.
+  bool evaluation_metric_ = false;
   bool evaluation_ = false;
 };
 
@@ -220,6 +226,24 @@ void ReadSave(const Pattern::Match& match, WorkLine& line) {
   if (const auto named = kStepInPath.Find(*line.path)) line.step = named->Number("step");
 }
 
+// A step's line may also tell of a checkpoint, or happen to have the words of a start.
+void ReadMilestone(const Grammar& grammar, const std::optional<Pattern::Match>& match,
+                   std::string_view text, WorkLine& line) {
+  const Means means = line.milestone->means;
+  WorkLine step = line;
+  ReadFields(grammar, text, step);
+  const bool counted = step.step || (step.epoch && !step.fractional_epoch);
+  if (step.kind == Kind::kStep && counted && step.loss && means != Means::kFinish) {
+    line = std::move(step);
+    if (match) line.path = match->Text("path");
+    return;
+  }
+  // "Epoch 1/10 training completed" ends only that epoch.
+  if (means == Means::kFinish && step.epoch < step.total_epochs && step.epoch) return;
+  line.kind = Kind::kMilestone;
+  if (match) ReadSave(*match, line);
+}
+
 }  // namespace
 
 WorkLine ReadWorkLine(const Grammar& grammar, const Marks& marks, std::string_view text) {
@@ -238,8 +262,7 @@ WorkLine ReadWorkLine(const Grammar& grammar, const Marks& marks, std::string_vi
       ReadFields(grammar, text, line);
       if (line.kind != Kind::kStep) line.kind = Kind::kOtherWork;
     } else {
-      line.kind = Kind::kMilestone;
-      if (match) ReadSave(*match, line);
+      ReadMilestone(grammar, match, text, line);
     }
     return line;
   }

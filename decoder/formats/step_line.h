@@ -38,6 +38,8 @@ struct WorkLine {
   bool fractional_epoch = false;
   std::optional<std::uint32_t> total_epochs;
   std::optional<double> loss;
+  // An unknown word stands before it, so it may be one that the training does not use.
+  bool qualified_loss = false;
   // False if the value is not to be kept.
   bool shows_loss = true;
   std::optional<double> gradient_norm;

@@ -87,6 +87,7 @@ void NoteFrame(std::string_view text, v1::OpenBlock& traceback) {
   if (severity && !traceback.has_severity()) traceback.set_severity(*severity);
   if (severity == Evidence::UNCAUGHT && frame->function == "<module>")
     traceback.set_script(XXH3_64bits(frame->file.data(), frame->file.size()));
+  if (outermost && frame->function == "_run_module_as_main") traceback.set_script(kModuleRunner);
   if (IsLibrary(*frame)) return;
   frame->CopyTo(*traceback.mutable_frame());
   AppendFrame(*frame, *traceback.mutable_frames());
@@ -221,6 +222,10 @@ void TakeTraceback(v1::OpenBlock& traceback, Classified& line) {
   if (evidence.kind() == v1::Cause::GPU_OUT_OF_MEMORY)
     evidence.set_severity(std::min(evidence.severity(), Evidence::LOGGED));
   line.script = traceback.script();
+  if (line.script == kModuleRunner && evidence.severity() == Evidence::UNCAUGHT &&
+      evidence.role() == Evidence::FAILURE && !evidence.impersonal()) {
+    evidence.set_severity(Evidence::SEVERITY_UNSPECIFIED);
+  }
   // multiprocessing starts a child with `python -c`, and its arguments end early if the parent
   // dies.
   constexpr std::string_view kNoScript = "<string>";

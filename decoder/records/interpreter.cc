@@ -155,6 +155,12 @@ bool Interpreter::ReadPiece(Piece piece, const Marks& marks, std::string_view li
   }
   std::optional<std::string> masked;
   if (marks.has(Marks::kFailure) || piece.interrupted || !reading_.blocks.empty()) {
+    // An error may follow a bar's last update on its line.
+    if (marks.has(Marks::kWork) && marks.has(Marks::kEvidence) && HasProgressBar(piece.text)) {
+      Piece bar = piece;
+      bar.text.remove_suffix(AfterProgressBar(piece.text).size());
+      ReadWork(bar, marks, line, reading_);
+    }
     // All that the readers keep of a line, they take from this text.
     masked = reading_.grammar.secrets.Masked(piece.text);
     if (masked) piece.text = *masked;

@@ -99,7 +99,9 @@ void ReadWork(const Piece& piece, const Marks& marks, std::string_view line, Rea
     return work.milestone != nullptr && work.milestone->means == it;
   };
   // A C++ stack belongs to the error above it.
-  if (means(Milestone::Means::kNothing) || Contains(piece.text, "frame #")) return;
+  if ((means(Milestone::Means::kNothing) && work.kind != WorkLine::Kind::kStep) ||
+      Contains(piece.text, "frame #"))
+    return;
   const bool watching = IsWatching(reading);
   if (watching) state.set_lines_to_watch(state.lines_to_watch() - 1);
   const bool ordinary = work.kind == WorkLine::Kind::kOrdinary;

@@ -80,7 +80,8 @@ class Aftermath {
   }
 
   Fate Of(const Evidence& evidence) const {
-    const bool at_exit = before_.finished() && since_.steps() == 0;
+    const bool at_exit = before_.finished() && since_.steps() == 0 &&
+                         (own_ == nullptr || !StoppedShort(own_->work()));
     if (evidence.has_kernel_time() && (at_exit || IsOldKernelLine(evidence)))
       return Fate::kLongPast;
     if (at_exit && evidence.kind() == v1::Cause::NETWORK) return Fate::kWentOn;
@@ -88,6 +89,12 @@ class Aftermath {
                         part_.exceptions_outlived() >= kCatchesExceptions;
     if (evidence.severity() == Evidence::LOGGED || evidence.has_kernel_time() || caught)
       return OfLogged(evidence);
+    // Its process is surely dead, so only the work of another can follow it.
+    const bool dead = evidence.severity() == Evidence::SEVERITY_UNSPECIFIED &&
+                      evidence.role() == Evidence::FAILURE && !evidence.impersonal();
+    if (dead && !IsGpuFailure(evidence) && OnlyPrepared() &&
+        (since_.finished() || since_.steps() >= kStepsOfGrace))
+      return Fate::kWentOn;
     if (evidence.role() == Evidence::DETAIL || evidence.severity() != Evidence::UNCAUGHT)
       return Fate::kOpen;
     if (evidence.role() == Evidence::STOP)
@@ -103,6 +110,9 @@ class Aftermath {
     // Other ranks may go on for a little, until the launcher ends them.
     const bool unexplained_end = around_.ended_badly && !FailsLater(kFewSteps, 0);
     if (unexplained_end && few_will_do) return false;
+    // After a job's steps, other work is that of the script's next command.
+    if (before_.steps() > 0 && since_.steps() < kFewSteps && WorkIn(since_) >= kFewSteps)
+      return false;
     return few_will_do ? IsNewWork(since_) || BeatsFollow(true) : WorkIn(since_) >= kBufferedLines;
   }
 
@@ -145,7 +155,8 @@ class Aftermath {
   bool OnlyPrepared() const {
     return WorkIn(before_) == 0 && before_.starts() == 0 && since_.starts() > 0 &&
            !part_.has_speaker() && !around_.ranks_failed &&
-           (WorkIn(since_) > 0 || FailsLater(0, 1));
+           (since_.steps() > 0 || since_.other_work() >= kBufferedLines || since_.finished() ||
+            FailsLater(0, 1));
   }
 
   // Whether the same file has another failure, after at least this much work and so many starts.

@@ -45,6 +45,15 @@ void LetProbeExplain(const GatheredAttempt& attempt, AttemptVerdict& verdict) {
   }
 }
 
+// No error came after the job had said that it had finished.
+bool DiedBeforeFinishing(const GatheredAttempt& attempt) {
+  return std::ranges::none_of(attempt.processes, [](const Process& process) {
+    return std::ranges::any_of(process.observations, [](const v1::Observation* part) {
+      return std::ranges::any_of(part->evidence(), [](auto& it) { return it.before().finished(); });
+    });
+  });
+}
+
 }  // namespace
 
 void AddProgress(const GatheredAttempts& attempts, Verdicts& verdicts) {
@@ -71,7 +80,10 @@ void AddProgress(const GatheredAttempts& attempts, Verdicts& verdicts) {
     v1::Progress& progress = *verdict.progress;
     const bool died = verdict.cause && !verdict.recovered;
     // A script's `echo` says "finished" whatever became of the training.
-    if (died && progress.step() + 1 < progress.total_steps()) progress.clear_finished();
+    const bool at_total =
+        progress.has_total_steps() && progress.step() + 1 >= progress.total_steps();
+    if (died && !at_total && (progress.has_total_steps() || DiedBeforeFinishing(attempt)))
+      progress.clear_finished();
     if (died && !verdict.step && progress.has_step() && verdict.cause->kind() != v1::Cause::HANG)
       verdict.step = progress.step();
     // One that is further on than the job got is another run's.

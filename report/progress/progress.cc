@@ -6,6 +6,7 @@
 #include <cmath>
 #include <ranges>
 
+#include <set>
 #include "base/text.h"
 #include "model/limits.h"
 #include "model/values.h"
@@ -107,7 +108,12 @@ std::optional<v1::Save> LastGoodSave(Works works, bool went_nan) {
     }
   }
   const std::vector<const v1::Save*> saves = SavesIn(works);
+  std::set<std::string_view> rewritten;
   for (const v1::Save* save : saves | std::views::reverse) {
+    // A folder may hold many checkpoints, but a file holds only the last that was written to it.
+    const std::string& path = save->path();
+    const bool is_file = Contains(path.substr(path.rfind('/') + 1), ".");
+    if (is_file && !rewritten.insert(path).second) continue;
     const bool before_nan =
         last_finite && save->has_step() ? save->step() < *last_finite : save->finite();
     if (!save->unfinished() && (!went_nan || before_nan)) return *save;
@@ -128,8 +134,7 @@ void AddLostWork(const v1::Save& save, const Training& training, v1::Progress& p
 
 std::string PositionInWords(const v1::Progress& progress) {
   const auto of = [](std::uint32_t total) { return total == 0 ? "" : " of " + Grouped(total); };
-  const std::string epoch =
-      fmt::format("epoch {:g}{}", progress.epoch(), of(progress.total_epochs()));
+  std::string epoch = fmt::format("epoch {:g}{}", progress.epoch(), of(progress.total_epochs()));
   if (!progress.has_step()) return epoch;
   const std::string step = "step " + Grouped(progress.step()) + of(progress.total_steps());
   return progress.has_epoch() ? step + " in " + epoch : step;

@@ -69,7 +69,7 @@ StillRanks StillRanksOf(std::span<const Raised> records) {
 // "is in load_batch at data.py:61, waiting for its DataLoader".
 std::string PlaceInWords(const Evidence& place) {
   if (place.stack().empty()) return "somewhere in Python";
-  const std::string frame =
+  std::string frame =
       fmt::format("in {} at {}", place.stack(0).function(), FrameName(place.stack(0)));
   if (place.message().empty()) return frame;
   return frame + (place.says() == "waits" ? ", inside " : ", ") + place.message();

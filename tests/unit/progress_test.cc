@@ -63,6 +63,28 @@ TEST(Progress, AFailureGivesTheLastWholeCheckpointAndTheWorkLost) {
       "step 200, loss 2.5, 10 s a step; resume from /ckpt/step_100, 100 steps (17 min) before");
 }
 
+TEST(Progress, ACheckpointThatFailedOrWasOverwrittenIsNotResumedFrom) {
+  const auto resume = [](const std::string& first, const std::string& second) {
+    return ReportOn(Steps(0, 9) + first + Steps(9, 19) + second + Steps(19, 22) + kTimeLimit)
+        .progress()
+        .resume_from()
+        .path();
+  };
+  const std::string first = "Saved checkpoint to ck/step_8.pt\n";
+  EXPECT_EQ(resume(first, "Saving checkpoint to ck/step_18.pt\nError saving checkpoint: full\n"),
+            "ck/step_8.pt");
+  EXPECT_EQ(resume(first, "No improvement, not saving checkpoint\n"), "ck/step_8.pt");
+  EXPECT_FALSE(ReportOn(Steps(0, 9) + "Saved checkpoint to last.pt\n" + Steps(9, 12) +
+                        Steps(12, 19, "step {} loss nan\n") + "Saved checkpoint to last.pt\n")
+                   .progress()
+                   .has_resume_from());
+}
+
+TEST(Progress, AClosingSummaryLeavesAJobFinished) {
+  EXPECT_EQ(ProgressIn(Steps(0, 9) + "Training completed\n  epoch = 3.0\n  train_loss = 1.9\n"),
+            "finished at step 8, loss 2.5");
+}
+
 TEST(Progress, EachAttemptHasItsOwn) {
   const v1::JobReport report =
       ReportOn(Steps(0, 50) + Uncaught(kKeyError) + WorkerExit(1) + Steps(0, 7));
