@@ -30,7 +30,8 @@ def decode(path: Path, expected: str) -> tuple[float, float, float]:
     if expected.encode() not in result.stdout:
         raise AssertionError(f"{path}: no '{expected}' in {result.stdout[:300]!r}")
     cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    return cpu, time.perf_counter() - started, int(result.stderr) / 1024
+    # Warnings of the program come before the line of GNU time.
+    return cpu, time.perf_counter() - started, int(result.stderr.splitlines()[-1]) / 1024
 
 
 def write(path: Path, pieces: Iterable[bytes]) -> Path:
@@ -92,11 +93,13 @@ def print_tables(flood: Log) -> None:
 
     chance = random.Random(1)
     sites = (ASSERT_LINE.replace(":7:", f":{n + 8}:").encode() for n in range(10**6))
+    steps = (f"step {n}/2000000 loss {2 + 1 / (n + 1):.4f}\n".encode() for n in range(10**6))
     print("\n| hostile input | `decode` | the agent |\n|---|--:|--:|")
     hostile: dict[str, Iterable[bytes]] = {
         "a line of 1 GB": (b"x" * 10**6 for _ in range(1000)),
         "1 GB of random bytes": (chance.randbytes(10**6) for _ in range(1000)),
         "a million distinct sites": sites,
+        "a million steps": steps,
     }
     for name, pieces in hostile.items():
         path = write(folder / "hostile.log", pieces)
