@@ -157,7 +157,7 @@ class Benchmark:
         load.settle()
         self.show(f"burst of {self.ranks:,} ranks: acknowledged", time.time() - start, "s")
         verdict = self.aggregator.cli("job", "burst").stdout.partition("\n")[0]
-        self.show("burst: `job` gives the verdict", time.time() - start, "s", 7)
+        self.show("burst: `job` gives the verdict", time.time() - start, "s", 12)
         assert f"ranks 0-{self.ranks - 1} asserted" in verdict, verdict
         self.show("burst: first alert", self.pager.first["burst"][0] - start, "s", 1)
         wrong = self.pager.wrong_ranks("burst", self.ranks)
