@@ -7,9 +7,11 @@ set(builtin own kernel schedulers ray hosts gpu nccl memory collectives launcher
             storage services numerics setup mistakes steps milestones secrets)
 list(TRANSFORM builtin REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/builtin/\\0.toml")
 set(embedded ${PROJECT_BINARY_DIR}/generated/builtin_rules.cc)
-add_custom_command(OUTPUT ${embedded} DEPENDS ${builtin} embed.cmake VERBATIM
+add_custom_command(OUTPUT ${embedded} DEPENDS ${builtin} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+  VERBATIM
   COMMAND ${CMAKE_COMMAND} "-DFILES=${builtin}" -DOUTPUT=${embedded}
-          -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake)
+          -DHEADER=rules/builtin.h -DTYPE=RulesFile -DFUNCTION=BuiltinRules
+          -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
 set_source_files_properties(${embedded} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 firstfault_sources(sources .)

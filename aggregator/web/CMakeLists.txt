@@ -1,8 +1,9 @@
 file(GLOB files CONFIGURE_DEPENDS static/*)
 add_custom_command(OUTPUT files.cc
   COMMAND ${CMAKE_COMMAND} "-DFILES=${files}" -DOUTPUT=files.cc
-          -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
-  DEPENDS embed.cmake ${files}
+          -DHEADER=aggregator/web/files.h -DTYPE=WebFile -DFUNCTION=WebFiles
+          -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+  DEPENDS ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake ${files}
   COMMENT "Embedding the web page"
   VERBATIM)
 

@@ -10,7 +10,7 @@ struct WebFile {
   std::string_view content;
 };
 
-// The files in static/. embed.cmake writes the definition.
+// The files in static/. cmake/Embed.cmake writes the definition.
 std::span<const WebFile> WebFiles();
 
 }  // namespace firstfault
