@@ -23,11 +23,14 @@ constexpr absl::Duration kDumpTeardown = absl::Minutes(20);
 constexpr std::size_t kMostRuns = 64;
 constexpr int kMostWithoutDump = 64;
 
+const std::vector<std::uint32_t>* MembersOf(const FlightDump& dump, const std::string& name) {
+  const auto group = dump.groups.find(name);
+  return group == dump.groups.end() ? nullptr : group->second.members.get();
+}
+
 std::size_t WorldOf(const FlightDump& dump) {
-  const auto world = dump.groups.find("0");
-  return world == dump.groups.end() || world->second.members == nullptr
-             ? 0
-             : world->second.members->size();
+  const std::vector<std::uint32_t>* world = MembersOf(dump, "0");
+  return world == nullptr ? 0 : world->size();
 }
 
 // The dumps that one attempt of one job wrote.
@@ -57,9 +60,7 @@ struct DumpedRun {
 
   using CallKey = std::tuple<std::string, const void*, std::int64_t>;
   static CallKey KeyOf(const FlightDump& dump, const FlightDump::Call& call) {
-    const auto group = dump.groups.find(call.group);
-    return {call.group, group == dump.groups.end() ? nullptr : group->second.members.get(),
-            call.number};
+    return {call.group, MembersOf(dump, call.group), call.number};
   }
 
   std::map<std::uint32_t, const FlightDump*> by_rank;
@@ -194,12 +195,6 @@ class DumpTranslator {
   }
 
  private:
-  static const std::vector<std::uint32_t>* MembersOf(const FlightDump& dump,
-                                                     const std::string& name) {
-    const auto group = dump.groups.find(name);
-    return group == dump.groups.end() ? nullptr : group->second.members.get();
-  }
-
   // The parts of a group that was split may all have one name.
   std::string GroupName(const FlightDump& dump, const std::string& name) const {
     const std::vector<std::uint32_t>* members = MembersOf(dump, name);

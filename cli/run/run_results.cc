@@ -61,12 +61,7 @@ bool RunResults::RepeatsAFile(const v1::Observation& observation) const {
 
 void RunResults::NoteWork(const v1::Observation& observation) {
   const v1::Work& work = observation.work();
-  if (!work.beats().empty() && work.beats().rbegin()->has_read_at())
-    last_work_ = std::max(last_work_, ToTime(work.beats().rbegin()->read_at()));
-  for (const v1::Stretch& stretch : work.stretches()) {
-    if (stretch.last_seen().has_read_at())
-      last_work_ = std::max(last_work_, ToTime(stretch.last_seen().read_at()));
-  }
+  last_work_ = std::max(last_work_, LastWorkRead(work));
   longest_pause_ = std::max(longest_pause_, absl::Seconds(work.longest_pause_seconds()));
   // A line by itself may be one that the job only quotes.
   sure_of_failure_ |=

@@ -66,10 +66,6 @@ std::string NameOf(const Collective& call) {
   return call.has_number() ? fmt::format("{} {}", name, call.number()) : name;
 }
 
-std::string RanksInWords(std::span<const std::uint32_t> ranks) {
-  return (ranks.size() == 1 ? "rank " : "ranks ") + RankRanges(ranks, 6);
-}
-
 template <class Predicate>
 std::vector<std::uint32_t> Select(const Ranks& ranks, Predicate wanted) {
   std::vector<std::uint32_t> selected;

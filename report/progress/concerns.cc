@@ -101,14 +101,9 @@ std::optional<v1::Concern> FindByRule(std::string_view kind, const GatheredAttem
       if (process.identity.rank) ranks.insert(*process.identity.rank);
       if (concern) continue;
       const std::string& host = process.identity.host;
-      concern.emplace().set_kind(std::string(kind));
+      concern = ConcernAt(kind, *evidence);
       concern->set_summary(fmt::format("{}{}, and the job went on without a GPU", evidence->says(),
                                        host.empty() ? "" : " on " + host));
-      *concern->mutable_seen() = evidence->seen();
-      v1::Cause::Line& line = *concern->add_evidence();
-      line.set_path(evidence->seen().path());
-      line.set_line(evidence->seen().line());
-      line.set_text(evidence->text());
     }
   }
   if (concern) concern->mutable_ranks()->Assign(ranks.begin(), ranks.end());

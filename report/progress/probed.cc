@@ -12,7 +12,7 @@ namespace firstfault {
 namespace {
 
 std::string RanksOfConcern(const v1::Concern& concern) {
-  return RankList({concern.ranks().data(), static_cast<std::size_t>(concern.ranks_size())});
+  return RanksInWords({concern.ranks().data(), static_cast<std::size_t>(concern.ranks_size())});
 }
 
 void NameRanks(std::span<const Raised> raised, v1::Concern& concern) {
@@ -48,10 +48,6 @@ v1::Concern ConcernAt(std::string_view kind, const v1::Evidence& evidence) {
   line.set_line(evidence.seen().line());
   if (evidence.row() != kProbeRecordRow) line.set_text(evidence.text());
   return concern;
-}
-
-std::string RankList(std::span<const std::uint32_t> ranks) {
-  return (ranks.size() == 1 ? "rank " : "ranks ") + RankRanges(ranks, 6);
 }
 
 std::optional<v1::Concern> WithFirstNan(std::optional<v1::Concern> logged,

@@ -20,9 +20,6 @@ std::vector<Raised> RaisedIn(const GatheredAttempt& attempt, std::string_view ki
 // A concern of that kind, which points at the evidence's line.
 v1::Concern ConcernAt(std::string_view kind, const v1::Evidence& evidence);
 
-// "rank 2" or "ranks 0-1, 3", from sorted ranks.
-std::string RankList(std::span<const std::uint32_t> ranks);
-
 // Adds the rank and the layer to what the log's own losses show, if the probe found them.
 std::optional<v1::Concern> WithFirstNan(std::optional<v1::Concern> logged,
                                         const GatheredAttempt& attempt);

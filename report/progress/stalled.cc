@@ -159,10 +159,10 @@ std::string Explain(const GatheredAttempt& attempt, std::span<const Raised> reco
   concern = ConcernAt(kStalledConcern, place);
   concern.mutable_ranks()->Assign(waiting.waited_for.begin(), waiting.waited_for.end());
   return fmt::format("{}{}{} for {}; rank {} is {}",
-                     waiting.waiters.empty() ? "the others" : RankList(waiting.waiters),
+                     waiting.waiters.empty() ? "the others" : RanksInWords(waiting.waiters),
                      waiting.waiters.size() == 1 ? " waits" : " wait",
                      waiting.collective.empty() ? "" : " in " + waiting.collective,
-                     RankList(waiting.waited_for), waiting.waited_for[0], PlaceInWords(place));
+                     RanksInWords(waiting.waited_for), waiting.waited_for[0], PlaceInWords(place));
 }
 
 }  // namespace

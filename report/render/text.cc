@@ -270,9 +270,9 @@ void AddWork(const v1::JobReport& report, Page& page) {
     if (report.has_cause() || !Contains(report.verdict(), concern.summary()))
       page.Row("concern   ", concern.summary());
     for (const v1::Cause::Line& line : concern.evidence()) {
-      page.Quote(report.has_cause() ? "          " : "evidence  ",
-                 fmt::format("{}, line {}", line.path(), line.line()), std::string::npos);
-      if (!line.text().empty()) page.Quote("          ", line.text(), kWidth - 10);
+      page.Quote(report.has_cause() ? kNoLabel : "evidence  ", LineName(line.path(), line.line()),
+                 std::string::npos);
+      if (!line.text().empty()) page.Quote(kNoLabel, line.text(), kWidth - 10);
     }
   }
   if (report.attempts().empty()) return;
