@@ -16,6 +16,8 @@ inline constexpr char kProbeRecordRow[] = "probe-record";
 // evidence has one as its `message`.
 inline constexpr auto kNanPhases =
     std::to_array<std::string_view>({"weights", "input", "forward", "backward"});
+// The `message` of a slow rank whose time may include a wait for its partners.
+inline constexpr char kComputingOrWaiting[] = "computing-or-waiting";
 
 // Begins the source of an observation that an agent adds to one of the job's own streams.
 inline constexpr std::string_view kAgentsSource = "the agent's ";

@@ -12,8 +12,8 @@ set(destination lib/firstfault/python/firstfault)
 # Loaded with ctypes, so one build serves every Python and PyTorch. It has no sanitizer, which
 # Python could not load. It names no C library, so it takes the job's, though that may be older.
 add_library(firstfault_probe MODULE
-  native/launch.cc native/old_hosts.cc native/quiet_thread.cc native/stack_dump.cc
-  native/stack_line.cc native/stacks.cc)
+  native/connection.cc native/launch.cc native/old_hosts.cc native/quiet_thread.cc
+  native/stack_dump.cc native/stack_line.cc native/stacks.cc)
 set_target_properties(firstfault_probe PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${stage} OUTPUT_NAME probe CXX_VISIBILITY_PRESET hidden)
 target_include_directories(firstfault_probe PRIVATE ${root})

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "model/concerns.h"
 #include "model/limits.h"
+#include "model/own_evidence.h"
 
 namespace firstfault {
 namespace {
@@ -69,7 +70,11 @@ void ReadNan(const Record& record, v1::Evidence& evidence) {
 }
 
 void ReadSlowRank(const Record& record, v1::Evidence& evidence) {
-  static const Phrases kIn = {{"loading", "loading data"}, {"computing", "computing"}};
+  static const Phrases kIn = {
+      {"loading", "loading data"},
+      {"computing", "computing"},
+      {kComputingOrWaiting, "computing, or waiting for a rank in its group,"}};
+  evidence.set_message(WordOf(record, "phase"));
   evidence.set_says(fmt::format("spends {:.0f} ms a step {} where its peers spend {:.0f} ms",
                                 record.value("ms", 0.0), PhraseFor(kIn, WordOf(record, "phase")),
                                 record.value("peers_ms", 0.0)));

@@ -98,7 +98,7 @@ def _start_in_child(main_thread: int) -> None:
 def _may_become_a_rank() -> bool:
     """Not a rank's own child, nor one that cannot use the GPU because its parent has."""
     cuda = sys.modules.get("torch.cuda")
-    if settings.rank() >= 0 or _groups() or (cuda and cuda._is_in_bad_fork()):
+    if settings.rank() >= 0 or process_groups() or (cuda and cuda._is_in_bad_fork()):
         return False
     frames = traceback.walk_stack(sys._getframe())
     return not any(frame.f_globals.get("__name__") in _FORK_HELPERS for frame, _ in frames)
@@ -121,7 +121,7 @@ def _folder_as_dumped(file: str) -> bytes:
     return os.path.join(os.path.dirname(file), "").encode("ascii", "backslashreplace")
 
 
-def _groups() -> list[Any]:
+def process_groups() -> list[Any]:
     c10d = sys.modules.get(_C10D)
     return list(c10d._world.pg_map) if c10d else []
 
@@ -129,7 +129,7 @@ def _groups() -> list[Any]:
 def _collectives() -> dict[str, int]:
     """How many this rank has started in each of its process groups."""
     started = {}
-    for group in _groups():
+    for group in process_groups():
         # Only some backends, NCCL and gloo among them, count their collectives.
         with contextlib.suppress(RuntimeError):
             started[group.group_name] = group._get_sequence_number_for_group()
@@ -138,7 +138,7 @@ def _collectives() -> dict[str, int]:
 
 def _shortest_timeout(names: Container[str]) -> float:
     timeouts = []
-    for group in _groups():
+    for group in process_groups():
         with contextlib.suppress(RuntimeError):
             for device in group._device_types if group.group_name in names else ():
                 if options := getattr(group._get_backend(device), "options", None):

@@ -44,6 +44,9 @@ void firstfault_resume_stacks();
 // A thread that is inside PyTorch when Python exits would abort the process. This and the pause
 // wait for a visit, so call them without the GIL.
 void firstfault_end_visits();
+
+// 1 if this process has a connection to that port which the other end has not closed, else 0.
+int firstfault_is_connected_to(int port);
 }
 #pragma GCC visibility pop
 

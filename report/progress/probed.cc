@@ -78,8 +78,13 @@ std::optional<v1::Concern> WithFirstNan(std::optional<v1::Concern> logged,
 }
 
 std::optional<v1::Concern> FindSlowRank(const GatheredAttempt& attempt) {
-  const std::vector<Raised> raised = RaisedIn(attempt, kSlowRankConcern);
+  std::vector<Raised> raised = RaisedIn(attempt, kSlowRankConcern);
   if (raised.empty()) return std::nullopt;
+  // A rank that is slow beyond doubt explains those that may only be waiting for it.
+  const auto may_wait = [](const Raised& it) {
+    return it.evidence->message() == kComputingOrWaiting;
+  };
+  if (!std::ranges::all_of(raised, may_wait)) std::erase_if(raised, may_wait);
   const Raised first =
       std::ranges::min(raised, {}, [](const Raised& it) { return it.evidence->step(); });
   v1::Concern concern = ConcernAt(kSlowRankConcern, *first.evidence);

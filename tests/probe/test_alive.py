@@ -1,15 +1,17 @@
 """Stalls, NaNs and slow ranks in real jobs. They use the GPU and NCCL if there is one."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from harness import JOBS, findings, keep, line_of, notices, python, stacks, torchrun
+from harness import JOBS, findings, free_port, keep, line_of, notices, python, stacks, torchrun
 
 ALIVE = JOBS / "alive.py"
 GPU = torch.cuda.is_available()
 needs_gpu = pytest.mark.skipif(not GPU, reason="needs a GPU")
 needs_selective = pytest.mark.skipif(torch.__version__ < "2.5", reason="it has no such checkpoints")
+needs_fsdp2 = pytest.mark.skipif(torch.__version__ < "2.7", reason="it has no FSDP2")
 PHASES = ["weights", "input", "forward", "backward"]
 MODELS = [("small", "ddp")]
 if GPU:
@@ -168,10 +170,39 @@ def test_a_job_that_evaluates_for_long_says_that_it_is_at_work():
     assert [(it["kind"], it["step"]) for it in findings(job)] == [("busy", 5)]
 
 
-def test_a_rank_that_evaluates_alone_has_not_stalled():
-    job = torchrun(4, ALIVE, "small", "ddp", "evaluation", "quick", STUCK_FOR=12)
-    keep("evaluation", job)
-    assert sorted(stalls(job)) == [0, 1, 3]
+@pytest.mark.parametrize("options", [[], ["two-culprits", "pairs"]])
+def test_ranks_that_wait_for_an_evaluation_keep_quiet(options):
+    job = torchrun(4, ALIVE, "small", "ddp", "evaluation", "quick", *options, STUCK_FOR=20)
+    keep("-".join(["evaluation", *options]), job)
+    assert job.returncode == 0
+    assert {(it["kind"], it["rank"]) for it in findings(job)} == ({("busy", 0)} if GPU else set())
+
+
+def test_a_rank_that_hangs_after_its_evaluation_is_waited_for():
+    job = torchrun(4, ALIVE, "small", "ddp", "evaluation", "quick", STUCK_FOR=12, THEN_STUCK_FOR=20)
+    said = stalls(job)
+    assert said[2]["frames"][0]["line"] == line_of("alive.py", "THEN_STUCK_FOR")
+    assert all(said[2]["groups"]["0"] < said[it]["groups"]["0"] for it in (0, 1, 3))
+
+
+def test_a_rank_that_spins_while_it_waits_silences_nobody():
+    job = torchrun(4, ALIVE, "small", "ddp", "loader", "quick", "spinning", STUCK_FOR=20)
+    keep("stall-spinning", job)
+    said = stalls(job)
+    assert sorted(said) == [1, 2, 3] and said[2]["groups"]["0"] < said[1]["groups"]["0"]
+
+
+@pytest.mark.parametrize("store, records", [("awaited", ["stall"]), ("gone", [])])
+def test_the_store_neither_blocks_the_probe_nor_adds_to_the_log(store, records):
+    variables = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": 2}
+    with ThreadPoolExecutor() as pool:
+        ranks = [pool.submit(python, JOBS / "store.py", store, RANK=i, **variables) for i in (0, 1)]
+    job = ranks[1].result()
+    assert job.returncode == 0
+    assert [it["kind"] for it in findings(job) if "over" not in it] == records
+    assert all(
+        "FIRSTFAULT_RECORD" in it for it in job.stdout.partition("trained\n")[2].splitlines()
+    )
 
 
 @pytest.mark.parametrize(
@@ -190,12 +221,22 @@ def test_a_slow_rank_says_so(fault, phase, options):
     assert (slow["rank"], slow["phase"]) == (2, phase) and slow["ms"] > slow["peers_ms"]
 
 
-@pytest.mark.skipif(torch.__version__ < "2.7", reason="it has no FSDP2")
-@pytest.mark.xfail(GPU, reason="it has not been named among ranks that share a busy GPU")
-def test_a_rank_that_computes_slowly_under_fsdp_says_so():
-    job = torchrun(4, ALIVE, "small", "fsdp", "slow-forward")
-    keep("slow-fsdp", job)
+@pytest.mark.parametrize(
+    "wrapper",
+    [pytest.param("ddp", marks=needs_gpu), pytest.param("fsdp", marks=needs_fsdp2), "fsdp1"],
+)
+def test_a_slow_kernel_is_found_with_the_gpu_to_itself(wrapper):
+    """Other jobs' time slices would drown it, so scripts/test-probe runs this one by itself."""
+    job = torchrun(4, ALIVE, "small", wrapper, "slow-forward", "on-gpu")
+    keep(f"slow-{wrapper}", job)
     assert [(it["rank"], it["phase"]) for it in findings(job)] == [(2, "computing")]
+
+
+def test_a_slow_ranks_partner_says_that_it_may_only_be_waiting():
+    job = torchrun(4, ALIVE, "small", "ddp", "slow-loader", "pairs")
+    keep("slow-partner", job)
+    said = {it["rank"]: it["phase"] for it in findings(job)}
+    assert said == {2: "loading", 3: "computing-or-waiting"}
 
 
 @pytest.mark.parametrize("hosts, options", [(4, []), (2, ["two-culprits"])])

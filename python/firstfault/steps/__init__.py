@@ -45,11 +45,10 @@ def _visit(started: dict[str, int]) -> float:
         STEPS.turn_off(Unavailable("the optimizer is compiled, and Python runs no backward()"))
     if not STEPS.on:
         return math.inf
-    patience = stalls.visit(started)
-    # Last, since it may wait for the job's store.
-    with PACE:
-        pace.visit()
-    return patience
+    if PACE.on:
+        with PACE:
+            pace.visit()
+    return stalls.visit(started)
 
 
 def _after_step(optimizer: Any, _args: Any, _kwargs: Any) -> None:

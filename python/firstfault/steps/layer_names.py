@@ -12,7 +12,7 @@ import torch
 _MOST_NAME = 200
 
 
-def _is_traced(module: Any) -> bool:
+def _is_dynamos(module: Any) -> bool:
     """Dynamo's modules hold the same parameters under names of their own."""
     return isinstance(module, torch.fx.GraphModule) or type(module).__name__ == "FakeRootModule"
 
@@ -27,7 +27,7 @@ def _names() -> dict[int, tuple[int, str]]:
         # One that is still being built has no parameters to list.
         with contextlib.suppress(AttributeError):
             if id(module) not in children:
-                models.append((not _is_traced(module), list(module.named_parameters())))
+                models.append((not _is_dynamos(module), list(module.named_parameters())))
     names = {}
     for _, named in sorted(models, key=lambda it: (it[0], len(it[1]))):
         names.update({id(p): (place, name) for place, (name, p) in enumerate(named)})

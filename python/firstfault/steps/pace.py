@@ -1,7 +1,7 @@
 """Says when this rank keeps its peers waiting.
 
 Every rank's steps take as long as the slowest one's. But from the end of one step or backward pass
-to the start of the next backward pass, a rank is on its own, except while FSDP2 gathers a layer's
+to the start of the next backward pass, a rank is on its own, except while FSDP gathers a layer's
 weights. So ranks compare that time.
 """
 
@@ -16,7 +16,7 @@ from typing import Any
 import torch
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
-from firstfault import settings
+from firstfault import settings, stacks
 from firstfault.parts import PACE
 from firstfault.steps import device, record
 from firstfault.steps.clock import Clock, parameters_of
@@ -31,7 +31,11 @@ _MOST_RECORDS = 5
 _MOST_SPANS_IN_A_STEP = 1024
 # A rank is slow if its own time exceeds its peers' by all three.
 _SHARE_OF_OWN_TIME, _SHARE_OF_STEP, _MILLISECONDS = 0.15, 0.05, 2.0
-_FSDP2 = "torch.distributed.fsdp._fully_shard._fsdp_param_group"
+# What gathers a layer's weights in a forward pass: the module, the class if any, and the function.
+_GATHERERS = (
+    ("torch.distributed.fsdp._fully_shard._fsdp_param_group", "FSDPParamGroup", "pre_forward"),
+    ("torch.distributed.fsdp.fully_sharded_data_parallel", None, "_pre_forward_unshard"),
+)
 
 # Two marks.
 Span = tuple[Any, Any]
@@ -58,6 +62,11 @@ def slowness(own: Times, peers: list[Times]) -> dict[str, Any] | None:
     if late:
         return {"phase": "computing", "ms": round(own.own), "peers_ms": round(usual.own)}
     return None
+
+
+def _may_share_its_model() -> bool:
+    """Under tensor, expert or pipeline parallelism, a slow rank holds up its partners' passes."""
+    return any(1 < group.size() < record.world_size() for group in stacks.process_groups())
 
 
 class Opinion:
@@ -94,8 +103,9 @@ class PaceWatch:
         self._weights = sum(it.numel() for it in parameters_of(self._clock.optimizers()[0]))
         self._neighbours = Neighbours(settings.rank())
         self._time_loading()
-        if _FSDP2 in sys.modules:
-            self._leave_out_gathering(sys.modules[_FSDP2].FSDPParamGroup)
+        for name, owner, function in _GATHERERS:
+            if module := sys.modules.get(name):
+                self._leave_out_gathering(getattr(module, owner) if owner else module, function)
 
     def _time_loading(self) -> None:
         next_batch = _BaseDataLoaderIter.__next__
@@ -108,8 +118,8 @@ class PaceWatch:
 
         _BaseDataLoaderIter.__next__ = skipped(timed_next_batch)
 
-    def _leave_out_gathering(self, groups: Any) -> None:
-        gather = groups.pre_forward
+    def _leave_out_gathering(self, owner: Any, function: str) -> None:
+        gather = getattr(owner, function)
 
         def untimed_gather(*args: Any, **kwargs: Any) -> Any:
             paused = not torch.compiler.is_compiling() and call_uncompiled(self._pause)
@@ -118,7 +128,7 @@ class PaceWatch:
                 call_uncompiled(self._go_on)
             return result
 
-        groups.pre_forward = skipped(untimed_gather)
+        setattr(owner, function, skipped(untimed_gather))
 
     def _pause(self) -> bool:
         with PACE:
@@ -196,4 +206,6 @@ class PaceWatch:
             return
         self._said = bool(slow)
         self._records += self._said
+        if slow and slow["phase"] == "computing" and _may_share_its_model():
+            slow = {**slow, "phase": "computing-or-waiting"}
         record.say("slow", step=self._clock.step, **(slow or {"over": True}))

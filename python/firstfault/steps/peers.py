@@ -7,8 +7,10 @@ import atexit
 import contextlib
 import os
 import struct
-import sys
 from typing import Any, NamedTuple
+
+from firstfault.parts import PACE
+from firstfault.steps import store
 
 _NEIGHBOURS = 3
 # Hosts share these places in the store. It is a prime, since their first ranks are evenly spaced.
@@ -79,52 +81,44 @@ class Neighbours:
 
 
 class OtherHosts:
-    """The first ranks of other hosts, by the store through which the job's ranks met.
-
-    A call on the store blocks, so only the probe's own thread makes one.
-    """
+    """The first ranks of other hosts, by the store in which the job's ranks met."""
 
     def __init__(self) -> None:
         # The job's thread replaces the first, and takes the second.
         self._own: list[Times] = []
         self.heard: tuple[Times, list[Times]] | None = None
         self._told = self._compared = 0.0
-        self._keys: list[str] = []
+        self._slots: list[str] = []
 
     def tell(self, own: Times) -> None:
         self._own = [*self._own, own][-_WINDOWS_KEPT:]
 
     def visit(self) -> None:
-        own = self._own
-        if not own or own[-1].window <= self._compared:
-            return
-        # The store ends with the job, and an error then is the job's to report.
-        with contextlib.suppress(RuntimeError, ValueError):
-            store = sys.modules["torch.distributed.distributed_c10d"]._get_default_store()
-            compared, self._compared = self._compared, float("inf")
-            self._compared = self._exchange(store, own, compared)
+        if self._own and self._own[-1].window > self._compared:
+            store.start_errand(self._exchange, PACE)
 
-    def _exchange(self, store: Any, own: list[Times], compared: float) -> float:
-        """Returns the latest window that needs no more visits."""
+    def _exchange(self, keys: Any) -> None:
+        own, compared = self._own, self._compared
         latest = own[-1]
-        if not self._keys:
-            # A restart may find the same store, with the last attempt's times.
-            attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "")
-            self._keys = [f"firstfault/{attempt}/{latest.weights:.0f}/{i}" for i in range(_SLOTS)]
-            # To read a key that is missing would wait for it.
-            for key in self._keys:
-                store.compare_set(key, "", "-")
+        # If a call fails, it is not made again for this window.
+        self._compared = latest.window
+        if not self._slots:
+            # To get a key that nobody has read or set would wait for it.
+            slots = [f"{latest.weights:.0f}/{i}" for i in range(_SLOTS)]
+            for slot in slots:
+                store.read(keys, slot)
+            self._slots = slots
         if latest.window > self._told:
             packed = b"".join(_PACKED.pack(*it) for it in own)
-            store.set(self._keys[int(latest.rank) % _SLOTS], packed)
+            keys.set(self._slots[int(latest.rank) % _SLOTS], packed)
             self._told = latest.window
             # The others write now too, so their times are read at the next visit.
             if len(own) == 1 or own[-2].window <= compared:
-                return compared
-        heard = [it for value in store.multi_get(self._keys) for it in _unpack(value)]
+                self._compared = compared
+                return
+        heard = [it for value in keys.multi_get(self._slots) for it in _unpack(value)]
         for times in reversed(own):
             peers = [it for it in heard if times.compares_with(it)]
             if peers and times.window > compared:
                 self.heard = times, peers
                 break
-        return latest.window

@@ -18,6 +18,7 @@ import torch
 from firstfault import settings, stacks
 from firstfault.parts import STALLS
 from firstfault.steps import record
+from firstfault.steps.at_work import RanksAtWork
 from firstfault.steps.clock import Clock
 
 # In seconds. agent/jobs/rhythm.cc judges a job's output by the same numbers.
@@ -30,8 +31,10 @@ _LONGEST_VISIT = 2.0
 # A stack that changes takes this much off the stillness, so that one odd sample does not end it.
 _MOVE_IS_WORTH = 2.0
 _MOST_GROUPS = 8
-# A rank that is at work says so at this share of the limit, before a reader finds the job silent.
-_BUSY_AT = 0.75
+# At these shares of the limit, a rank that is at work tells the others, a still rank starts to ask
+# for such word, and rank 0 tells the log, before a reader finds the job silent.
+_TELL_AT, _ASK_AT, _BUSY_AT = 0.33, 0.4, 0.75
+_ASKS_IN_A_STALL = 4
 
 _TORCH = os.path.join(os.path.dirname(torch.__file__), "")
 _STANDARD = os.path.join(os.path.dirname(threading.__file__), "")
@@ -111,6 +114,10 @@ class StallWatch:
         # Since the last step or collective, and how much of that without any sign of work.
         self._pause = self._stillness = 0.0
         self._longest_pause = self._said_busy_at = 0.0
+        # Since the last step, the time that one took, and since the GPU was last given work.
+        self._since_step = self._last_step = 0.0
+        self._since_allocation = math.inf
+        self._at_work = RanksAtWork()
         self._said = False
 
     def visit(self, started: dict[str, int]) -> float:
@@ -126,6 +133,10 @@ class StallWatch:
         now = time.monotonic()
         passed, self._visited_at = min(now - self._visited_at, _LONGEST_VISIT), now
         clock = self._clock
+        if clock.taken != self._taken:
+            self._last_step, self._since_step = self._since_step, 0.0
+        self._since_step += passed
+        self._since_allocation += passed
         if self._went_on(now, started) or not clock.optimizers():
             self._resume()
         else:
@@ -134,14 +145,27 @@ class StallWatch:
         if clock.taken < _STEPS_TO_LEARN or not clock.trusted or not clock.optimizers():
             return math.inf
         limit = max(SHORTEST_STALL, _STALL_PAUSES * self._longest_pause)
-        if self._pause > 1 and not self._said:
-            allocates = self._notice_work()
-            long_work = _doing(self._stack) in _LONG_WORK
-            if allocates or long_work:
-                self._say_busy(limit)
-            if self._stillness >= max(limit, _SHORTEST_STALL_IN_LONG_WORK * long_work):
-                self._say(limit)
+        if self._since_step > 1 and not self._said:
+            self._notice_work()
+            self._judge(limit)
         return limit
+
+    def _judge(self, limit: float) -> None:
+        period = SHORTEST_STALL / _ASKS_IN_A_STALL
+        long_work = _doing(self._stack) in _LONG_WORK
+        patience = max(limit, _SHORTEST_STALL_IN_LONG_WORK * long_work)
+        surely = self._stillness < patience and (long_work or self._since_allocation < period)
+        # A few ranks may go on with collectives among themselves while the rest wait.
+        overdue = max(self._pause, self._since_step - self._last_step)
+        if surely or self._stillness < period / 2:
+            if overdue >= _TELL_AT * limit:
+                self._at_work.tell(period, self._taken, self._started, surely)
+        elif self._stillness >= _ASK_AT * limit:
+            self._at_work.ask(period, self._started)
+        if surely or self._at_work.surely:
+            self._say_busy()
+        if self._stillness >= patience and not self._at_work.heard:
+            self._say(limit)
 
     def _went_on(self, now: float, started: dict[str, int]) -> bool:
         taken = self._clock.taken
@@ -157,26 +181,23 @@ class StallWatch:
         # The first steps are slow for reasons that do not come again.
         if self._taken > _STEPS_TO_LEARN:
             self._longest_pause = max(self._longest_pause, self._pause)
-        self._pause = self._stillness = self._said_busy_at = 0.0
+        self._pause = self._stillness = 0.0
         self._said = False
 
-    def _notice_work(self) -> bool:
-        """Returns whether the GPU was given work."""
+    def _notice_work(self) -> None:
         stack, allocations = _stack_of(self._clock.thread), _allocations()
-        allocates = allocations != self._allocations
-        if allocates:
-            self._stillness = 0.0
+        if allocations != self._allocations:
+            self._stillness = self._since_allocation = 0.0
         elif stack != self._stack:
             self._stillness = max(0.0, self._stillness - _MOVE_IS_WORTH)
         self._stack, self._allocations = stack, allocations
-        return allocates
 
-    def _say_busy(self, limit: float) -> None:
+    def _say_busy(self) -> None:
         """A reader learns from the line that the job pauses this long, and then waits longer."""
-        due = _BUSY_AT * max(limit, _STALL_PAUSES * self._said_busy_at)
-        if self._pause >= due and settings.rank() <= 0:
-            self._said_busy_at = self._pause
-            record.say("busy", step=self._clock.step, seconds=int(self._pause))
+        due = _BUSY_AT * max(SHORTEST_STALL, _STALL_PAUSES * self._said_busy_at)
+        if self._since_step >= due and settings.rank() <= 0:
+            self._said_busy_at = self._since_step
+            record.say("busy", step=self._clock.step, seconds=int(self._since_step))
 
     def _say(self, limit: float) -> None:
         self._said = True

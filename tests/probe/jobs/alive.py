@@ -1,6 +1,6 @@
 """Trains with a fault that kills nothing, on rank 2 if there are ranks.
 
-usage: alive.py MODEL plain|ddp|fsdp FAULT [OPTION...]
+usage: alive.py MODEL plain|ddp|fsdp|fsdp1 FAULT [OPTION...]
 """
 
 import contextlib
@@ -23,6 +23,8 @@ rank = join("nccl" if device == "cuda" else "gloo") if "RANK" in os.environ else
 AT = int(os.environ.get("FAULT_AT", 6))
 CULPRITS = (2, 3) if "two-culprits" in options else (2,)
 STEPS = 100 if fault.startswith("slow") or "long" in options else 10
+# Seconds in a forward pass that is timed. It must be a fair part of the step, and FSDP's is long.
+PASS = 0.2 if wrapper.startswith("fsdp") else 0.06
 if "quick" in options:
     sys.modules["firstfault.steps.stalls"].SHORTEST_STALL = 4
 CHECKPOINT = {}
@@ -92,22 +94,38 @@ class Samples(torch.utils.data.Dataset):
         return torch.randint(1000, (4, 16), generator=torch.Generator().manual_seed(index + rank))
 
 
+def compute(seconds):
+    if device == "cuda" and "on-gpu" in options:
+        torch.cuda._sleep(int(seconds * 2e9))
+    else:
+        time.sleep(seconds)
+
+
 def spoil(_module, _inputs, output):
     """Multiplies by a tensor, so that a compiled model meets the NaN with no new graph."""
     if fault == "backward":
         output.register_hook(lambda gradient: gradient * poison)
     if fault in ("slow-forward", "slow-loader", "uneven"):
-        much = 2 if wrapper == "fsdp" else 1.3  # Its steps take long to gather weights.
-        slower = much if fault == "slow-forward" and rank in CULPRITS else 1
-        time.sleep(0.06 * (random.uniform(0.5, 2) if fault == "uneven" else slower))
+        slower = 1.3 if fault == "slow-forward" and rank in CULPRITS else 1
+        compute(PASS * (random.uniform(0.5, 2) if fault == "uneven" else slower))
     return output * poison.to(output.dtype) if fault in ("forward", "skipped") else output
 
 
-def evaluate(seconds):
-    end = time.monotonic() + seconds
+def evaluate(seconds, group=None):
+    end, done = time.monotonic() + seconds, torch.zeros(1, device=device)
     with torch.no_grad():
-        while time.monotonic() < end:
+        while not done.item():
             model(input_ids=ids, labels=ids)[0].item()
+            done.fill_(time.monotonic() > end)
+            if group:
+                dist.all_reduce(done, group=group)
+
+
+def spin_until_all_have_come():
+    work = dist.all_reduce(torch.ones(1, device=device), async_op=True)
+    while rank == 0 and not work.is_completed():
+        evaluate(0)
+    work.wait()
 
 
 torch.manual_seed(0)
@@ -123,6 +141,12 @@ if wrapper == "fsdp":
     for module in [*layers, model]:
         fully_shard(module)
 forward = torch.nn.parallel.DistributedDataParallel(model) if wrapper == "ddp" else model
+if wrapper == "fsdp1":
+    from torch.distributed import fsdp
+
+    policy = fsdp.wrap.ModuleWrapPolicy([type(layers[0])])
+    own = torch.device(device, 0) if device == "cuda" else torch.device(device)
+    forward = fsdp.FullyShardedDataParallel(model, auto_wrap_policy=policy, device_id=own)
 optimizer = torch.optim.AdamW(model.parameters(), 1e-4, capturable="graphed" in options)
 scaler = torch.amp.GradScaler(device, enabled=fault == "skipped")
 pairs = [dist.new_group([0, 1]), dist.new_group([2, 3])] if "pairs" in options else None
@@ -198,8 +222,11 @@ for step in range(1, STEPS + 1):
         getattr(weight, "_local_tensor", weight).fill_(float("nan"))
     if planted("gil", step):
         ctypes.PyDLL(None).sleep(int(os.environ["STUCK_FOR"]))
-    if planted("evaluation", step):
-        evaluate(float(os.environ["STUCK_FOR"]))
+    if (fault, step) == ("evaluation", AT) and rank in CULPRITS:
+        evaluate(float(os.environ["STUCK_FOR"]), pairs and pairs[1])
+        time.sleep(float(os.environ.get("THEN_STUCK_FOR", 0)))
+    if "spinning" in options:
+        spin_until_all_have_come()
     if pairs:
         dist.all_reduce(torch.ones(1, device=device), group=pairs[rank // 2])
     loss = train(ids).item()
