@@ -113,7 +113,9 @@ class StallWatch:
         self._allocations = 0
         # Since the last step or collective, and how much of that without any sign of work.
         self._pause = self._stillness = 0.0
-        self._longest_pause = self._said_busy_at = 0.0
+        self._longest_pause = 0.0
+        # How long after the last step it said that it was busy, and the longest wait for that line.
+        self._said_busy_at = self._longest_quiet = 0.0
         # Since the last step, the time that one took, and since the GPU was last given work.
         self._since_step = self._last_step = 0.0
         self._since_allocation = math.inf
@@ -134,7 +136,7 @@ class StallWatch:
         passed, self._visited_at = min(now - self._visited_at, _LONGEST_VISIT), now
         clock = self._clock
         if clock.taken != self._taken:
-            self._last_step, self._since_step = self._since_step, 0.0
+            self._last_step, self._since_step, self._said_busy_at = self._since_step, 0.0, 0.0
         self._since_step += passed
         self._since_allocation += passed
         if self._went_on(now, started) or not clock.optimizers():
@@ -194,9 +196,10 @@ class StallWatch:
 
     def _say_busy(self) -> None:
         """A reader learns from the line that the job pauses this long, and then waits longer."""
-        due = _BUSY_AT * max(SHORTEST_STALL, _STALL_PAUSES * self._said_busy_at)
-        if self._since_step >= due and settings.rank() <= 0:
-            self._said_busy_at = self._since_step
+        quiet = self._since_step - self._said_busy_at
+        due = _BUSY_AT * max(SHORTEST_STALL, _STALL_PAUSES * self._longest_quiet)
+        if quiet >= due and settings.rank() <= 0:
+            self._said_busy_at, self._longest_quiet = self._since_step, quiet
             record.say("busy", step=self._clock.step, seconds=int(self._since_step))
 
     def _say(self, limit: float) -> None:

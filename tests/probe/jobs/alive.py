@@ -228,7 +228,8 @@ for step in range(1, STEPS + 1):
     if "spinning" in options:
         spin_until_all_have_come()
     if pairs:
-        dist.all_reduce(torch.ones(1, device=device), group=pairs[rank // 2])
+        dist.all_reduce(shared := torch.ones(1, device=device), group=pairs[rank // 2])
+        shared.item()
     loss = train(ids).item()
     if "silent" not in options and (rank == 0 or "RANK" not in os.environ):
         print(f"step {step} loss {loss:.3f}\n", end="", flush=True)
