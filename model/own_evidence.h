@@ -21,5 +21,7 @@ inline constexpr char kComputingOrWaiting[] = "computing-or-waiting";
 
 // Begins the source of an observation that an agent adds to one of the job's own streams.
 inline constexpr std::string_view kAgentsSource = "the agent's ";
+// Begins the name of a log that an agent makes of its own kernel's lines. Its host follows.
+inline constexpr std::string_view kAgentsKernelLog = "kernel log on ";
 
 }  // namespace firstfault

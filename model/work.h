@@ -35,6 +35,12 @@ inline std::optional<std::uint32_t> LatestStep(const v1::Work& work) {
   return latest == nullptr ? std::nullopt : std::optional(latest->last().number());
 }
 
+// The `counter` of a stretch whose lines number their batches.
+inline constexpr char kBatchCounter[] = "batch";
+
+// syslog's dates have no year, so a `kernel_time` puts them in this one, which has every date.
+inline constexpr int kYearOfSyslog = 2000;
+
 // One or two steps may have been under way, on other ranks, when an error came.
 inline constexpr std::uint32_t kFewSteps = 3;
 // More ordinary lines than a program prints as it exits.

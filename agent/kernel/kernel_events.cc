@@ -8,6 +8,7 @@
 #include "agent/read/coverage_book.h"
 #include "base/printable.h"
 #include "model/host_job.h"
+#include "model/own_evidence.h"
 #include "model/values.h"
 
 namespace firstfault {
@@ -188,7 +189,7 @@ KernelEvents::Tie& KernelEvents::TieTo(Event& event, const v1::LogIdentity& job)
   v1::LogIdentity& identity = tie->second.identity;
   // A log for each event, so that each joins the attempt of its own time.
   identity.mutable_stream()->set_log(
-      fmt::format("kernel log on {} at {}", reader_.host, event.first.key));
+      fmt::format("{}{} at {}", kAgentsKernelLog, reader_.host, event.first.key));
   spdlog::info("the kernel's line {} goes to {}", event.first.key, Printable(tie->first));
   return tie->second;
 }
@@ -263,7 +264,7 @@ void KernelEvents::TieToHost(Event& event, Sink& sink) {
   if (absl::AbsDuration(event.first.time - last) > kKeepEventsFor)
     host_generation_ = event.first.key;
   v1::LogIdentity& identity = TieTo(event, host).identity;
-  identity.mutable_stream()->set_log("kernel log on " + reader_.host);
+  identity.mutable_stream()->set_log(std::string(kAgentsKernelLog) + reader_.host);
   identity.mutable_stream()->mutable_run()->set_generation(host_generation_);
   CoverageBook book;
   book.AddLog(identity, std::nullopt);

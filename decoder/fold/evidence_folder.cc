@@ -23,8 +23,8 @@ Evidence* LatestOf(Ledger::Part* part) {
 }
 
 bool SameThing(const Evidence& a, const Evidence& b) {
-  const bool other_bad_host = a.action() == v1::Cause::RETRY_ELSEWHERE && a.has_host() &&
-                              b.has_host() && a.host() != b.host();
+  const bool of_host = a.action() == v1::Cause::RETRY_ELSEWHERE || a.has_gpu();
+  const bool other_bad_host = of_host && a.has_host() && b.has_host() && a.host() != b.host();
   return a.row() == b.row() && a.signature() == b.signature() && a.gpu() == b.gpu() &&
          !other_bad_host;
 }

@@ -5,6 +5,7 @@
 #include "absl/time/time.h"
 #include "base/text.h"
 #include "model/limits.h"
+#include "model/work.h"
 #include "rules/pattern.h"
 
 namespace firstfault {
@@ -18,20 +19,24 @@ std::optional<std::int64_t> KernelTimeOf(std::string_view text) {
   const auto match = kTime.AtStart(text);
   const std::optional<std::string_view> date = match->Text("date");
   if (!date) return match->Signed("seconds");
-  // syslog gives no year. A leap year has every date.
   absl::Time time;
-  if (!absl::ParseTime("%Y %b %d %H:%M:%S", fmt::format("2000 {}", *date), &time, nullptr))
+  if (!absl::ParseTime("%Y %b %d %H:%M:%S", fmt::format("{} {}", kYearOfSyslog, *date), &time,
+                       nullptr))
     return std::nullopt;
   return absl::ToUnixSeconds(time);
 }
 
 std::optional<absl::Time> KernelDateOf(std::string_view text) {
-  static const Pattern kDate(R"(\[\w{3} (?P<date>\w{3} [ \d]\d \d\d:\d\d:\d\d 2\d{3})\])");
+  // "[Tue Mar  4 03:14:15 2025]", or "kern  :warn  : 2025-03-04T03:14:15,498559+00:00"
+  static const Pattern kDate(
+      R"((?:\w+ *:\w+ *: )?(?:\[\w{3} (?P<date>\w{3} [ \d]\d \d\d:\d\d:\d\d 2\d{3})\]|)"
+      R"((?P<date>2\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d),))");
   const auto match = kDate.AtStart(text);
-  absl::Time time;
-  if (match &&
-      absl::ParseTime("%b %d %H:%M:%S %Y", std::string(*match->Text("date")), &time, nullptr))
-    return time;
+  if (!match) return std::nullopt;
+  for (const char* format : {"%b %d %H:%M:%S %Y", "%Y-%m-%dT%H:%M:%S"}) {
+    absl::Time time;
+    if (absl::ParseTime(format, std::string(*match->Text("date")), &time, nullptr)) return time;
+  }
   return std::nullopt;
 }
 

@@ -14,7 +14,7 @@ void ReadKernelLine(std::string_view text, v1::Evidence& evidence);
 
 // The time at such a line's start, in seconds on whichever clock it gives.
 std::optional<std::int64_t> KernelTimeOf(std::string_view text);
-// The whole date that `dmesg -T` gives, as if it were in UTC.
+// The whole date that `dmesg -T` or `dmesg --time-format iso` gives, as if it were in UTC.
 std::optional<absl::Time> KernelDateOf(std::string_view text);
 
 }  // namespace firstfault

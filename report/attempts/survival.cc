@@ -79,7 +79,8 @@ class Aftermath {
   Fate Of(const Evidence& evidence) const {
     const bool at_exit = before_.finished() && since_.steps() == 0 &&
                          (own_ == nullptr || !StoppedShort(own_->work()));
-    if (evidence.has_kernel_time() && (at_exit || IsOldKernelLine(evidence)))
+    if (evidence.has_kernel_time() &&
+        (at_exit || absl::Seconds(KernelAge(evidence)) > kLooseWindow))
       return Fate::kLongPast;
     // A `finally` says "finished" even where the job never began.
     const bool never_began = WorkIn(before_) == 0 && evidence.severity() == Evidence::UNCAUGHT;
@@ -148,14 +149,6 @@ class Aftermath {
                          started_again || Finishes() ||
                          (evidence.severity() == Evidence::LOGGED && BeatsFollow(false));
     return went_on ? Fate::kWentOn : Fate::kOpen;
-  }
-
-  bool IsOldKernelLine(const Evidence& evidence) const {
-    const v1::Sighting& seen = evidence.seen();
-    const bool long_before_read =
-        seen.has_printed_at() && seen.has_read_at() && own_ != nullptr &&
-        ToTime(seen.read_at()) - ToTime(seen.printed_at()) > kAnyTimeZone + kLooseWindow;
-    return long_before_read || absl::Seconds(KernelAge(evidence)) > kLooseWindow;
   }
 
   // A script goes on after a command that fails, and may then start the job itself.

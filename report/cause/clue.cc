@@ -2,7 +2,6 @@
 
 #include <csignal>
 
-#include "absl/container/flat_hash_map.h"
 #include "model/evidence.h"
 #include "model/reasons.h"
 #include "model/signals.h"
@@ -34,21 +33,6 @@ Evidence::Role RoleOf(const Evidence& evidence) {
   return clears_up && !evidence.blamed() ? Evidence::DETAIL : signal->role;
 }
 
-// A kernel's log that was pasted in holds older jobs' faults too.
-void DropOldBursts(Clues& clues) {
-  absl::flat_hash_map<std::string_view, std::int64_t> latest;
-  const auto pasted = [](const Clue& clue) {
-    return clue.evidence->has_kernel_time() && !clue.seen->has_read_at();
-  };
-  for (const Clue& clue : clues) {
-    if (pasted(clue))
-      latest[clue.host()] = std::max(latest[clue.host()], clue.evidence->kernel_time());
-  }
-  std::erase_if(clues, [&](const Clue& clue) {
-    return pasted(clue) && latest[clue.host()] - clue.evidence->kernel_time() > kKernelBurstSeconds;
-  });
-}
-
 }  // namespace
 
 std::string_view FirstLabel(std::string_view host) {
@@ -56,10 +40,14 @@ std::string_view FirstLabel(std::string_view host) {
   return address ? host : host.substr(0, host.find('.'));
 }
 
+bool Clue::IsOfKernel() const {
+  return evidence->impersonal() && (evidence->has_gpu() || evidence->has_kernel_time() ||
+                                    (evidence->has_pid() && !evidence->has_exit_code()));
+}
+
 std::string_view Clue::host() const {
   // Any host may print what a scheduler or a launcher says, but a kernel speaks of its own.
-  const bool of_kernel = evidence->has_gpu() || (evidence->has_pid() && !evidence->has_exit_code());
-  const bool own = !evidence->impersonal() || of_kernel;
+  const bool own = !evidence->impersonal() || IsOfKernel();
   const std::string_view host = evidence->has_host() ? evidence->host()
                                 : own                ? process->identity.host
                                                      : std::string_view();
@@ -88,7 +76,6 @@ Clues CluesOf(std::span<const Process> processes) {
     }
     if (process.exit != nullptr) add(*process.exit);
   }
-  DropOldBursts(clues);
   SortEarliestFirst(clues, [](const Clue& clue) -> auto& { return *clue.seen; });
   return clues;
 }

@@ -18,6 +18,7 @@ struct Clue {
 
   v1::Cause::Kind kind() const { return evidence->kind(); }
   bool logged() const { return evidence->severity() == v1::Evidence::LOGGED; }
+  bool IsOfKernel() const;
   // Empty if unknown.
   std::string_view host() const;
   bool ExplainedBy(v1::Cause::Kind deeper) const;

@@ -10,6 +10,7 @@
 #include "report/cause/culprits.h"
 #include "report/cause/hang.h"
 #include "report/cause/hosts.h"
+#include "report/cause/kernel_lines.h"
 #include "report/cause/reason.h"
 #include "report/cause/summary.h"
 #include "report/thresholds.h"
@@ -260,7 +261,8 @@ AttemptVerdict JudgeAttempt(GatheredAttempt& attempt, std::optional<std::uint32_
   std::vector<Process>& processes = attempt.processes;
   AttemptVerdict verdict;
   NoteWork(attempt.works, verdict);
-  const Clues all = CluesOf(processes);
+  Clues all = CluesOf(processes);
+  DropStrayKernelLines(attempt.works, all);
   Clues clues = all;
   // An assert that the job got past is its cause only if it has no other.
   const bool got_past = std::erase_if(clues, [](const Clue& clue) {
@@ -278,6 +280,7 @@ AttemptVerdict JudgeAttempt(GatheredAttempt& attempt, std::optional<std::uint32_
     if (choice->thin) AddLastLinesOfPair(choice->clue, processes, *verdict.cause);
     AddReason(*choice, clues, verdict);
     CompareHosts(*choice, culprits, clues, *verdict.cause);
+    DoubtUnknownHost(*choice, clues, *verdict.cause);
     if (choice->clue.evidence->has_step()) verdict.step = choice->clue.evidence->step();
     if (verdict.cause->kind() == Cause::HANG) AddHang(clues, processes, world_size, verdict);
   }

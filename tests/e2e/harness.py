@@ -28,6 +28,11 @@ def assert_line(thread=0, file="/src/k.cu", line=7, condition="i < n", prefix=""
     )
 
 
+def syslog(host, text, days_ago=0):
+    date = time.strftime("%b %e %T", time.localtime(time.time() - days_ago * 86400))
+    return f"{date} {host} kernel: {text}"
+
+
 def append(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("ab") as file:

@@ -8,11 +8,11 @@ from contextlib import closing
 
 import pytest
 from deaths import jobs
-from harness import BIN, ROOT, Daemon, append, assert_line, run, wait_for
+from harness import BIN, ROOT, Daemon, append, assert_line, run, syslog, wait_for
 from services import Alertmanager, Postgres, Receiver, Slack, api
 
 STEPS = "".join(f"step {step} loss 1.9\n" for step in range(40))
-XID = "Mar  4 10:00:05 node02 kernel: NVRM: Xid (PCI:0000:2a:00): 79, GPU has fallen off the bus.\n"
+XID = syslog("node02", "NVRM: Xid (PCI:0000:2a:00): 79, GPU has fallen off the bus.\n")
 NO_GPU = (
     "/venv/torch/cuda/__init__.py:129: UserWarning: CUDA initialization: CUDA unknown error - this "
     "may be due to an incorrectly set up environment\n"

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 
 import pytest
 from deaths import death, jobs, judge, seen, suspects
-from harness import append, assert_line, run, wait_for
+from harness import append, assert_line, run, syslog, wait_for
 from protocol import error, failure, observation, send
 from services import api, get
 
@@ -308,7 +308,7 @@ def test_hosts_are_marked_from_causes(aggregator):
 
 def test_a_host_that_a_log_names_is_marked_and_not_the_reader(cluster):
     aggregator = cluster.aggregator()
-    line = "Mar  1 03:02:11 {} kernel: NVRM: Xid (PCI:0000:3b:00): {}, pid=12, name=python, x\n"
+    line = syslog("{}", "NVRM: Xid (PCI:0000:3b:00): {}, pid=12, name=python, x\n")
     append(cluster.logs / "fell.log", line.format("node7", 79))
     for xid in (13, 31, 43):
         append(cluster.logs / f"bug{xid}.log", line.format("node8", xid))
@@ -321,7 +321,7 @@ def test_a_host_that_a_log_names_is_marked_and_not_the_reader(cluster):
 
 def test_a_host_that_a_job_only_printed_is_not_marked(cluster):
     aggregator = cluster.aggregator()
-    xid = "Mar  1 03:02:11 node{} kernel: NVRM: Xid (PCI:0000:3b:00): {}\n"
+    xid = syslog("node{}", "NVRM: Xid (PCI:0000:3b:00): {}\n")
     exited = "node5: [INFO] failed (exitcode: 1) local_rank: 0 (pid: 812) of binary: python\n"
     logs = {
         "many": "".join(f"node{number}: {ECC}" for number in range(10, 30)),

@@ -12,7 +12,7 @@ import sys
 import termios
 
 import pytest
-from harness import BIN, CAPTURES, append, assert_line, decode, free_port, run, wait_for
+from harness import BIN, CAPTURES, append, assert_line, decode, free_port, run, syslog, wait_for
 
 WRAP = [BIN / "firstfault", "run"]
 FAIL = f"printf '%s' '{assert_line()}' >&2"
@@ -397,3 +397,19 @@ def test_a_failure_is_the_termination_message(tmp_path):
     assert 2000 < len(text.encode()) <= 4096
     assert text.startswith("job sh: a process") and "\n...\n\n" in text
     assert text.splitlines()[-1].startswith("coverage ")
+
+
+@pytest.mark.parametrize(
+    "host, days_ago, reason",
+    [("n1", 0, "xid-bus"), ("n33", 0, "bad-exit"), ("n1", 3, "bad-exit"), ("n1", 300, "bad-exit")],
+)
+def test_a_printed_xid_is_the_cause_only_if_it_is_new_and_this_hosts(
+    tmp_path, host, days_ago, reason
+):
+    line = syslog(host, "NVRM: Xid (PCI:0000:3b:00): 79, fallen off the bus", days_ago)
+    flags = ["--host", "n1", "--report", tmp_path / "report.json"]
+
+    run("firstfault", "run", *flags, "--", "sh", "-c", 'echo "$0"; exit 1', line)
+
+    cause = json.loads((tmp_path / "report.json").read_text())["cause"]
+    assert cause["reason"] == reason and "n33" not in cause["hosts"]

@@ -18,7 +18,7 @@ for how; do :; done
 case $how.$SLURMD_NODENAME in
   fix.*) printf 'Traceback (most recent call last):\\n  File "t", line 1\\nKeyError: 1\\n' ;;
   retry.*) kill -KILL $$ ;;
-  move.node1) echo 'Jan  5 03:02:11 node1 kernel: NVRM: Xid (PCI:0000:3b:00): 79, fallen off' ;;
+  move.node1) date '+%b %e %T node1 kernel: NVRM: Xid (PCI:0000:3b:00): 79, fallen off' ;;
   *) exit 0 ;;
 esac
 exit 1
