@@ -3,10 +3,12 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <array>
 
 #include "absl/time/clock.h"
 #include "aggregator/alerts/by_cause.h"
 #include "aggregator/store/alerting/unsettled.h"
+#include "aggregator/store/clearing.h"
 #include "aggregator/store/jobs.h"
 #include "aggregator/store/schema.h"
 #include "base/clock.h"
@@ -103,10 +105,11 @@ bool Judge::JudgeSome(Sql& sql) {
     // A verdict on a forgotten job must not pass for that of a later one with its id.
     if (ReadCounters(sql).jobs_forgotten != jobs_forgotten) return;
     for (auto& [verdict, rest] : judged) {
-      if (StoreVerdict(sql, verdict, rest) && alert_on_.follow_verdicts() &&
-          MayCallForAlerts(sql, verdict, absl::Now())) {
+      if (!StoreVerdict(sql, verdict, rest)) continue;
+      if (const Upload faults = FaultsSinceRepair(sql, verdict); !faults.observations.empty())
+        StoreUploads(sql, std::array{&faults}, {absl::Now(), alert_on_});
+      if (alert_on_.follow_verdicts() && MayCallForAlerts(sql, verdict, absl::Now()))
         stored.push_back(&verdict);
-      }
     }
   });
   for (const Verdict* verdict : stored) {

@@ -5,6 +5,8 @@
 #include <string>
 
 #include "aggregator/sql/connection.h"
+#include "aggregator/store/commit.h"
+#include "aggregator/store/verdicts.h"
 #include "firstfault/v1/model.pb.h"
 
 // A host that was repaired is cleared, and only its later faults count against it. Faults are dated
@@ -32,5 +34,9 @@ inline constexpr char kNotCleared[] =
 // soon after another is no new attempt, and changes no cause.
 absl::Time LastHardwareFault(std::span<const v1::Observation> observations, const std::string& host,
                              absl::Time stored_at);
+
+// A fault that comes after a repair may join a job that had failed before it. This copies such
+// faults to their host's own job, which then marks the host. Call it once the verdict is stored.
+Upload FaultsSinceRepair(Sql& sql, const Verdict& verdict);
 
 }  // namespace firstfault

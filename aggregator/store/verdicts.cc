@@ -60,10 +60,10 @@ std::int64_t RankSeconds(const v1::JobReport& report, const v1::Attempt& attempt
   return absl::ToInt64Seconds(spent * report.world_size());
 }
 
-// The column `last_fault_at`, by host.
+// The column `last_fault_at`, by host. Only a host's own job has it: see FaultsSinceRepair.
 std::map<std::string, std::int64_t> LastFaultsOf(const Verdict& verdict, const v1::Cause& cause) {
   std::map<std::string, std::int64_t> times;
-  if (!IsBrokenHardware(cause)) return times;
+  if (!IsBrokenHardware(cause) || !IsHostJob(verdict.report.job_id())) return times;
   for (const std::string& host : HostsOf(verdict.report.job_id(), cause)) {
     times[host] =
         absl::ToUnixMicros(LastHardwareFault(verdict.observations, host, verdict.updated_at));

@@ -188,7 +188,26 @@ def test_a_cleared_host_is_suspect_again_at_its_next_fault(cluster, empty_databa
     assert jobs(aggregator)["j"]["cause"]["action"] == "RETRY_ELSEWHERE"
 
     append(kernel_log, XID.format("5c"))
-    wait_for(lambda: list(suspects(aggregator)) == ["n1"])
+    wait_for(lambda: suspects(aggregator) == {"n1": ["host:n1"]})
+
+
+def test_a_fault_after_a_repair_is_not_laid_to_a_job_that_had_just_failed(cluster):
+    aggregator = cluster.aggregator("--alert-on", "all")
+    kernel_log = cluster.folder / "kern.log"
+    kernel_log.touch()
+    cluster.agent(aggregator, "--host", "n1", "--kernel-log", kernel_log, cluster.logs)
+    append(kernel_log, XID.format("3b"))
+    append(cluster.logs / "j.log", "RuntimeError: CUDA error: unspecified launch failure\n")
+    wait_for(lambda: suspects(aggregator) == {"n1": ["j"]})
+
+    for bus in ("5c", "7d"):
+        aggregator.cli("hosts", "--clear", "n1")
+        assert suspects(aggregator) == {}
+        append(kernel_log, XID.format(bus))
+
+        wait_for(lambda: suspects(aggregator) == {"n1": ["host:n1"]})
+        assert f"at 0000:{bus}:00" in aggregator.cli("hosts").stdout
+    wait_for(lambda: any(alert["job_id"] == "host:n1" for alert in cluster.webhook.alerts()))
 
 
 def test_a_fault_just_after_a_repair_counts_though_it_joins_the_last_ones_attempt(cluster):
