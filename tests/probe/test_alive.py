@@ -1,6 +1,7 @@
 """Stalls, NaNs and slow ranks in real jobs. They use the GPU and NCCL if there is one."""
 
 import re
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -125,6 +126,38 @@ for _ in range(12):
     assert notices(python("-c", script).stdout) == [
         "checks of steps are off: the optimizer is compiled, and Python runs no backward()"
     ]
+
+
+@pytest.mark.parametrize("handler", ["def stop(number, frame)", "def stop(*arguments)"])
+def test_what_a_signal_handler_raises_inside_the_probe_reaches_the_job(handler):
+    script = f"""
+import signal, torch
+{handler}:
+    raise TimeoutError
+class State(dict):
+    def values(self):  # SGD does not call it, and the probe's clock does.
+        signal.raise_signal(signal.SIGALRM)
+signal.signal(signal.SIGALRM, stop)
+optimizer = torch.optim.SGD([torch.nn.Parameter(torch.ones(3))], 0.1)
+optimizer.state = State()
+try:
+    optimizer.step()
+except TimeoutError:
+    print("timed out")
+"""
+    assert python("-c", script).stdout == "timed out\n"
+
+
+def test_a_failed_backward_pass_has_the_same_traceback():
+    script = """
+import torch
+weight = torch.nn.Parameter(torch.ones(3))
+torch.optim.SGD([weight], 0.1)
+weight.register_hook(lambda _: 1 / 0)
+weight.sum().backward()
+"""
+    plain, job = (python("-c", script, probe=it).stdout for it in (False, True))
+    assert "ZeroDivisionError" in job and (job == plain or sys.version_info < (3, 11))
 
 
 @pytest.mark.parametrize("fault", ["none", "skipped"])

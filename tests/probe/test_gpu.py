@@ -115,6 +115,16 @@ def test_a_valid_job_gets_the_same_bits_and_no_record(mode):
     assert summary(guarded) == summary(plain) and not records(guarded.stdout)
 
 
+@pytest.mark.parametrize("where", ["backward", "step"])
+def test_a_job_that_handles_a_fault_ends_as_it_would_without_the_probe(where):
+    def ending(probe):
+        job = python(JOBS / "late_fault.py", where, probe=probe)
+        lines = [it for it in job.stdout.splitlines() if not re.search("Assertion `|] ff1 ", it)]
+        return job.returncode, lines
+
+    assert ending(True) == ending(False) == (3, ["handled"])
+
+
 def test_a_compiled_sequence_that_is_too_long():
     script = """
 import torch

@@ -32,6 +32,7 @@ stalls, nans, pace, memory = StallWatch(clock), NanWatch(clock), PaceWatch(clock
 
 
 def start() -> None:
+    device.never_free((nans, pace))
     register_optimizer_step_post_hook(_after_step)
     # To make an optimizer imports it.
     after_import("torch._dynamo.eval_frame", _wrap_backward)
@@ -179,6 +180,10 @@ def _wrap_backward() -> None:
                 result = run_backward(outputs, *args, **options)
                 completed = True
                 return result
+            except Exception as error:
+                # From Python 3.11, this keeps the probe out of the job's traceback.
+                error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+                raise
             finally:
                 if after is not None:
                     call_uncompiled(_after_backward, *after, completed)

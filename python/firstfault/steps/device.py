@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
-import collections
+import ctypes
+import itertools
 import time
 from typing import Any
 
 import torch
 
+# Far more numbers than are ever on their way to the host, or waiting there to be read.
+_SLOTS = 2048
+
 _streams: dict[tuple[int, int], Any] = {}
-_spare: dict[tuple[Any, Any], list[torch.Tensor]] = collections.defaultdict(list)
+_pinned: dict[tuple[Any, Any], torch.Tensor] = {}
+_copies = itertools.count()
+
+
+def never_free(holder: Any) -> None:
+    """After a GPU's fault, to free pinned memory aborts the process, and to free an event warns."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(holder))
 
 
 class _HostMark:
@@ -45,16 +55,12 @@ def to_host(number: torch.Tensor) -> torch.Tensor:
     number = number.detach()
     if number.is_cpu:
         return number.clone()
-    if spare := _spare[number.dtype, number.shape]:
-        return spare.pop().copy_(number, non_blocking=True)
-    return number.to("cpu", non_blocking=True)
-
-
-def take(copy: torch.Tensor, gpu: int) -> float:
-    """Reads what to_host gave, and keeps its pinned memory for the next."""
-    if gpu >= 0:
-        _spare[copy.dtype, copy.shape].append(copy)
-    return float(copy.item())
+    key = number.dtype, number.shape
+    if key not in _pinned:
+        shape = _SLOTS, *number.shape
+        _pinned[key] = torch.empty(shape, dtype=number.dtype, device="cpu", pin_memory=True)
+        never_free(_pinned[key])
+    return _pinned[key][next(_copies) % _SLOTS].copy_(number, non_blocking=True)
 
 
 def is_capturing() -> bool:

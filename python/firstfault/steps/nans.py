@@ -67,9 +67,9 @@ class Pass:
     def settle(self) -> bool:
         """Returns whether it had a NaN. Call it once, when the GPU is done with the pass."""
         gradient = self.first_gradient
-        if not math.isfinite(device.take(self.loss, self.gpu)):
+        if not math.isfinite(self.loss.item()):
             self.origin = self.origin or {"phase": "forward"}
-        elif gradient is not None and not math.isfinite(device.take(gradient, self.gpu)):
+        elif gradient is not None and not math.isfinite(gradient.item()):
             self.origin = {"phase": "backward"}
         return self.origin is not None
 
@@ -84,6 +84,7 @@ class NanWatch:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._pending: collections.deque[Pass] = collections.deque(maxlen=_MOST_PENDING)
+        self._latest_mark: Any = None
         self._suspect: Pass | None = None
         self._search: Search | None = None
         self._first_parameter: Any = lambda: None
@@ -95,6 +96,8 @@ class NanWatch:
         if not self._clock.started and len(self._pending) == _MOST_PENDING:
             return None  # It trains nothing.
         watched = Pass(self._clock.taken, loss, captured)
+        # If the GPU fails in this pass, the event must outlive it.
+        self._latest_mark = watched.began
         # Compiled autograd would trace the hooks.
         compiler = sys.modules.get("torch._dynamo.compiled_autograd")
         if getattr(compiler, "compiled_autograd_enabled", False):

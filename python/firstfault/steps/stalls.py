@@ -180,6 +180,7 @@ class StallWatch:
     def _resume(self) -> None:
         if self._said:
             record.say("stall", over=True)
+            self._said_busy_at = self._since_step
         # The first steps are slow for reasons that do not come again.
         if self._taken > _STEPS_TO_LEARN:
             self._longest_pause = max(self._longest_pause, self._pause)

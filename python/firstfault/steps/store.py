@@ -23,7 +23,7 @@ _under_way = _thread.allocate_lock()
 atexit.register(_under_way.acquire, timeout=1)
 
 
-def start_errand(errand: Callable[[Any], None], part: Part) -> None:
+def start_errand(errand: Callable[[Any], object], part: Part) -> None:
     """Does nothing while another is under way. For the probe's thread, which takes no signals."""
     if record.world_size() > 1 and _under_way.acquire(blocking=False):
         # Python starts no thread once it is exiting.
@@ -31,7 +31,7 @@ def start_errand(errand: Callable[[Any], None], part: Part) -> None:
             _thread.start_new_thread(_run, (errand, part))
 
 
-def _run(errand: Callable[[Any], None], part: Part) -> None:
+def _run(errand: Callable[[Any], object], part: Part) -> None:
     # The store ends with the job, and an error then is the job's to report.
     with part, contextlib.suppress(RuntimeError, ValueError):
         if (store := _own_keys()) is not None:
