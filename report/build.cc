@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <ranges>
 
 #include "model/evidence.h"
 #include "model/values.h"
@@ -53,11 +52,10 @@ std::optional<std::uint32_t> WorldSizeOf(const v1::JobReport& report) {
 }
 
 void AddAttempt(std::uint32_t number, std::span<const Process> processes,
-                const AttemptVerdict& verdict, bool running, v1::JobReport& report) {
+                const AttemptVerdict& verdict, bool follows_failure, bool running,
+                v1::JobReport& report) {
   v1::Attempt& attempt = *report.add_attempts();
   attempt.set_attempt(number);
-  const bool follows_failure =
-      std::ranges::any_of(report.attempts() | std::views::reverse, &v1::Attempt::has_cause);
   attempt.set_verdict(Headline(processes, verdict, WorldSizeOf(report), follows_failure, running));
   attempt.set_failed_processes(CountFailed(processes));
   if (verdict.cause) *attempt.mutable_cause() = *verdict.cause;
@@ -139,11 +137,13 @@ v1::JobReport BuildReport(const std::string& job_id, std::span<const v1::Observa
     report.set_attempt(options.attempt ? *options.attempt
                                        : LatestFailed(verdicts).value_or(attempts.rbegin()->first));
   }
+  bool follows_failure = false;
   for (const auto& [number, attempt] : attempts) {
     const std::vector<Process>& processes = attempt.processes;
     const AttemptVerdict& verdict = verdicts.at(number);
-    AddAttempt(number, processes, verdict, report.running() && number == attempts.rbegin()->first,
-               report);
+    AddAttempt(number, processes, verdict, follows_failure,
+               report.running() && number == attempts.rbegin()->first, report);
+    follows_failure |= verdict.cause.has_value();
     if (options.attempt && number != options.attempt) continue;
 
     std::vector<const Process*> wanted;

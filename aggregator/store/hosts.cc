@@ -65,30 +65,42 @@ std::string WitnessOf(const std::string& owner, const std::string& signature) {
   return owner + '\0' + signature;
 }
 
+// By job: when it failed on the host, and WitnessOf that failure, in the order of its attempts.
+using Witnesses = std::map<std::string, std::vector<std::pair<absl::Time, std::string>>>;
+
+Witnesses ReadOtherWitnesses(Sql& sql, const std::string& host, const std::string& job_id) {
+  Witnesses others;
+  sql.Select(
+      "SELECT a.job_id, h.failed_at, a.owner, a.signature FROM cause_hosts h JOIN failed_attempts "
+      "a "
+      "USING (job_id, attempt) WHERE h.host = ? AND h.blame > 0 AND h.blame < 2 "
+      "AND h.job_id <> ? ORDER BY a.attempt",
+      {host, job_id}, [&](const SqlRow& row) {
+        others[row.Text(0)].emplace_back(row.Time(1), WitnessOf(row.Text(2), row.Text(3)));
+      });
+  return others;
+}
+
 std::size_t CountWitnesses(Sql& sql, const v1::JobReport& report, const v1::Cause& cause,
-                           absl::Time now) {
+                           const std::string& host, const Witnesses& others, absl::Time now) {
   const std::string& job_id = report.job_id();
   absl::Time failed_at = now;
   sql.Select("SELECT failed_at FROM failed_attempts WHERE job_id = ? AND attempt = ?",
              {job_id, cause.attempt()}, [&](const SqlRow& row) { failed_at = row.Time(0); });
   failed_at = WhenItHappened(cause.seen(), now).value_or(failed_at);
 
-  std::map<std::string, std::string> by_job;
-  const auto add = [&](const std::string& job, const std::string& owner, const std::string& what) {
-    by_job.try_emplace(job, WitnessOf(owner, what));
-  };
-  add(job_id, OwnerOf(report.labels()), FitName(cause.signature(), kMaxNameBytes));
-  const std::string host = *HostsOf(job_id, cause).begin();
   const absl::Time since =
       std::max(failed_at - kHistoryReach, LastClearedBefore(sql, host, failed_at));
-  sql.Select(
-      "SELECT a.job_id, a.owner, a.signature FROM cause_hosts h JOIN failed_attempts a "
-      "USING (job_id, attempt) WHERE h.host = ? AND h.blame > 0 AND h.blame < 2 "
-      "AND h.failed_at > ? AND (h.failed_at, h.job_id) < (?, ?) ORDER BY a.attempt",
-      {host, SqlTime(since), SqlTime(failed_at), job_id},
-      [&](const SqlRow& row) { add(row.Text(0), row.Text(1), row.Text(2)); });
-  std::set<std::string> witnesses;
-  for (const auto& [job, witness] : by_job) witnesses.insert(witness);
+  // Stored times are no finer.
+  failed_at = absl::FromUnixMicros(absl::ToUnixMicros(failed_at));
+  std::set<std::string> witnesses = {
+      WitnessOf(OwnerOf(report.labels()), FitName(cause.signature(), kMaxNameBytes))};
+  for (const auto& other : others) {
+    const auto earlier = std::ranges::find_if(other.second, [&](const auto& it) {
+      return it.first > since && std::tie(it.first, other.first) < std::tie(failed_at, job_id);
+    });
+    if (earlier != other.second.end()) witnesses.insert(earlier->second);
+  }
   return witnesses.size();
 }
 
@@ -178,24 +190,39 @@ bool IsBrokenHardware(const v1::Cause& cause) {
   return cause.kind() == v1::Cause::GPU_HARDWARE && cause.action() == v1::Cause::RETRY_ELSEWHERE;
 }
 
-Blame BlameOf(const v1::JobReport& report, const v1::Cause& cause) {
-  if (IsBrokenHardware(cause)) return Blame::kCertain;
-  if (IsHostJob(report.job_id()) || !MayFollowHost(cause) || cause.hosts_size() != 1 ||
-      !NamesHost(cause.hosts(0))) {
-    return Blame::kNone;
+std::map<std::uint32_t, Blame> BlameByAttempt(const v1::JobReport& report) {
+  const auto failure = [](const v1::Cause& it) { return std::pair(it.kind(), it.signature()); };
+  // A failure that comes on other hosts too follows the job.
+  std::map<std::pair<v1::Cause::Kind, std::string>, std::set<std::string>> hosts_by_failure;
+  for (const v1::Attempt& attempt : report.attempts()) {
+    const v1::Cause& cause = attempt.cause();
+    hosts_by_failure[failure(cause)].insert(cause.hosts().begin(), cause.hosts().end());
   }
-  const bool follows_job = std::ranges::any_of(report.attempts(), [&](const v1::Attempt& other) {
-    const v1::Cause& met = other.cause();
-    return met.kind() == cause.kind() && met.signature() == cause.signature() &&
-           !met.hosts().empty() && !std::ranges::equal(met.hosts(), cause.hosts());
-  });
-  return follows_job ? Blame::kNone : Blame::kPossible;
+  std::map<std::uint32_t, Blame> blames;
+  for (const v1::Attempt& attempt : report.attempts()) {
+    const v1::Cause& cause = attempt.cause();
+    const bool possible = !IsHostJob(report.job_id()) && MayFollowHost(cause) &&
+                          cause.hosts_size() == 1 && NamesHost(cause.hosts(0)) &&
+                          hosts_by_failure[failure(cause)].size() == 1;
+    blames[attempt.attempt()] = IsBrokenHardware(cause) ? Blame::kCertain
+                                : possible              ? Blame::kPossible
+                                                        : Blame::kNone;
+  }
+  return blames;
 }
 
 void ApplyHostHistory(Sql& sql, absl::Time now, v1::JobReport& report) {
+  const std::map<std::uint32_t, Blame> blames = BlameByAttempt(report);
+  // A crash loop has thousands of attempts on one host.
+  std::map<std::string, Witnesses> others_by_host;
   for (v1::Attempt& attempt : *report.mutable_attempts()) {
-    if (BlameOf(report, attempt.cause()) != Blame::kPossible) continue;
-    const std::size_t jobs = CountWitnesses(sql, report, attempt.cause(), now);
+    if (blames.at(attempt.attempt()) != Blame::kPossible) continue;
+    const std::string host = *HostsOf(report.job_id(), attempt.cause()).begin();
+    const auto [known, added] = others_by_host.try_emplace(host);
+    Witnesses& others = known->second;
+    if (added) others = ReadOtherWitnesses(sql, host, report.job_id());
+    if (others.size() + 1 < kJobsThatMark) continue;
+    const std::size_t jobs = CountWitnesses(sql, report, attempt.cause(), host, others, now);
     if (jobs < kJobsThatMark) continue;
     v1::Cause& cause = *attempt.mutable_cause();
     cause.set_action(v1::Cause::RETRY_ELSEWHERE);

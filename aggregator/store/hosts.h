@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <set>
 #include <span>
 #include <string>
@@ -23,7 +24,7 @@ enum class Blame : std::int64_t {
   kCertain = 2,
 };
 
-Blame BlameOf(const v1::JobReport& report, const v1::Cause& cause);
+std::map<std::uint32_t, Blame> BlameByAttempt(const v1::JobReport& report);
 
 // False for "localhost" and the like.
 bool NamesHost(const std::string& name);

@@ -104,6 +104,7 @@ absl::Time StoreAttempts(Sql& sql, Verdict& verdict) {
   Labels fitted = report.labels();
   FitLabels(fitted);
   const std::string labels = LabelKeys(fitted);
+  const std::map<std::uint32_t, Blame> blame_by_attempt = BlameByAttempt(report);
   std::optional<HostsOfJob> ran_on;
   std::vector<SqlValues> attempts;
   std::vector<SqlValues> hosts;
@@ -118,7 +119,7 @@ absl::Time StoreAttempts(Sql& sql, Verdict& verdict) {
             .value_or(known ? stored->second.failed_at : verdict.updated_at);
     if (number == report.attempt()) job_failed_at = failed_at;
 
-    const Blame blame = BlameOf(report, attempt.cause());
+    const Blame blame = blame_by_attempt.at(number);
     if (blame != Blame::kNone && !ran_on) ran_on.emplace(verdict.observations);
     std::map<std::string, std::int64_t> blames;
     for (const std::string& host : HostsOf(job_id, attempt.cause()))

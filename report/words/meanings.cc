@@ -138,22 +138,29 @@ const std::deque<Row>& Rows() {
   return rows;
 }
 
+const Meaning* MeaningOf(const std::string& subject, const std::string& place) {
+  for (const Row& row : Rows()) {
+    if (row.condition.In(subject) && row.place.In(place)) return &row.text;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 std::span<const Meaning> Meanings() { return kMeanings; }
 
 void Explain(v1::Finding& finding) {
-  const std::string& subject = finding.has_condition() ? finding.condition() : finding.message();
-  const std::string place =
-      finding.file() + " " + finding.function() + " " + finding.probe().says();
-  for (const Row& row : Rows()) {
-    if (row.condition.In(subject) && row.place.In(place)) {
-      // The probe's own sentence says more.
-      if (!finding.has_probe()) finding.set_meaning(row.text.means);
-      finding.set_advice(row.text.advice);
-      return;
-    }
-  }
+  std::pair asked(finding.has_condition() ? finding.condition() : finding.message(),
+                  finding.file() + " " + finding.function() + " " + finding.probe().says());
+  // The search is slow, and thousands of ranks or attempts in a row have the same assert.
+  thread_local std::pair<std::string, std::string> last_asked;
+  thread_local const Meaning* meaning = nullptr;
+  if (asked != last_asked) meaning = MeaningOf(asked.first, asked.second);
+  last_asked = std::move(asked);
+  if (meaning == nullptr) return;
+  // The probe's own sentence says more.
+  if (!finding.has_probe()) finding.set_meaning(meaning->means);
+  finding.set_advice(meaning->advice);
 }
 
 }  // namespace firstfault
