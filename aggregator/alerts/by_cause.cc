@@ -85,7 +85,6 @@ std::vector<StoredAlert> AlertOnVerdict(Sql& sql, const Verdict& verdict, const 
   const std::int64_t last_alert = LastAlertOf(sql, job_id);
   JudgedJob job{verdict.report, verdict.observations, now, LastMigratedAlert(sql)};
   job.alerts = ReadOutlines(sql, {.last = last_alert, .job_id = job_id});
-  job.forgotten_alerts = CountForgottenAlerts(sql, job_id);
   sql.Select("SELECT id, commit_number FROM observations WHERE job_id = ? AND commit_number > ?",
              {job_id, unsettled->after_commit}, [&](const SqlRow& row) {
                job.news.insert(row.Text(0));

@@ -213,8 +213,7 @@ class Planner {
   void Raise(const AlertedAttempt& attempt) {
     const v1::Observation& anchor = AnchorOf(attempt, attempt.cause->seen());
     v1::Alert alert = CauseAlert(job_.report, *attempt.cause);
-    alert.set_id(
-        absl::StrCat(StreamId(anchor.stream()), "-cause-", job_.forgotten_alerts + ++by_cause_));
+    alert.set_id(absl::StrCat(StreamId(anchor.stream()), "-cause-", ++by_cause_));
     if (!attempt.standing.empty()) alert.set_replaces(attempt.standing[0]->alert.id());
     plan_.raised.push_back({.observation_id = ObservationId(anchor),
                             .alert = std::move(alert),
@@ -255,8 +254,9 @@ class Planner {
         if (Resolve(*stored)) latest = stored;
       }
     }
-    for (const StoredAlert& stored : plan_.raised) {
-      if (Resolve(stored)) latest = &stored;
+    for (StoredAlert& stored : plan_.raised) {
+      stored.resolved_at = job_.now;
+      latest = &stored;
     }
     if (latest != nullptr) Tell(Notice::kRecovered, *latest, {}, "resolved");
   }

@@ -23,14 +23,12 @@ struct JudgedJob {
   absl::flat_hash_set<std::string> unjudged;
   // Oldest first, with no notices, and no warnings but those about concerns.
   std::vector<StoredAlert> alerts;
-  // They are not among `alerts`, but their ids are taken.
-  std::int64_t forgotten_alerts = 0;
 };
 
 struct AlertPlan {
   std::vector<StoredAlert> raised;
   std::vector<StoredAlert> notices;
-  // Ids, also of alerts in `raised`.
+  // Ids. An alert in `raised` has its own `resolved_at` instead.
   std::vector<std::string> resolved;
   // Alerts by cause whose verdict stands, in newer words.
   std::vector<v1::Alert> reworded;

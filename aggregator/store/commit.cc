@@ -236,7 +236,6 @@ std::size_t StoreUploads(Sql& sql, std::span<const Upload* const> sent,
     Unsettle(sql, job_ids, counters.last_commit - 1, options.now);
   }
   std::vector<StoredAlert> alerts = making_alerts.get();
-  if (counters.jobs_forgotten > 0) StepPastForgottenIds(sql, alerts);
   BlameKnownHardware(sql, alerts, options.now);
   SignErrorsWithTheirAssert(sql, alerts);
   InsertNewAlerts(sql, alerts, counters.last_alert);

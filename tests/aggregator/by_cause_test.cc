@@ -6,6 +6,7 @@
 
 #include "aggregator/store/alerting/unsettled.h"
 #include "aggregator/store/commit.h"
+#include "aggregator/store/forgetting/forget.h"
 #include "aggregator/store/jobs.h"
 #include "model/concerns.h"
 #include "model/values.h"
@@ -176,6 +177,33 @@ TEST_F(ByCauseTest, EachAttemptAlertsAndARecoveryResolvesAll) {
   EXPECT_EQ(Firing(), 0);
   for (const std::uint32_t attempt : {0, 1}) News(attempt);
   EXPECT_THAT(Judge({hang_, exception_, hang_}), ElementsAre("HANG"));
+}
+
+TEST_F(ByCauseTest, ADeathAfterAForgottenOneHasAnotherIdAndSoHasItsNotice) {
+  std::string id;
+  for (std::uint32_t line = 1; line <= 3; ++line) {
+    v1::Observation died = FailedRank(99);
+    died.clear_asserts();
+    v1::Evidence& raised = *died.add_evidence();
+    raised.set_role(v1::Evidence::FAILURE);
+    raised.mutable_seen()->set_line(line);
+    Receive(died, 0);
+    const AlertRange range{told_, told_ + 2, "j", true};
+
+    EXPECT_THAT(Settle(VerdictOf({exception_, std::nullopt}, v1::RECOVERED)),
+                ElementsAre("EXCEPTION", "recovered"));
+
+    const std::vector<StoredAlert> told = ReadAlerts(*sql_, range).alerts;
+    ASSERT_EQ(told.size(), 2);
+    id = line == 1 ? told[0].alert.id() : id + "-again";
+    EXPECT_EQ(told[0].alert.id(), id);
+    EXPECT_EQ(told[1].alert.id(), id + "-resolved");
+    EXPECT_EQ(told[1].alert.replaces(), id);
+    EXPECT_EQ(Firing(), 0);
+    sql_->Write([&] { ForgetJob(*sql_, "j", now_); });
+    told_ = ReadCounters(*sql_).last_alert;
+  }
+  EXPECT_THAT(id, testing::EndsWith("-cause-1-again-again"));
 }
 
 TEST_F(ByCauseTest, AnAlertByRankGivesWayOnlyToAnotherChosenCause) {

@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "absl/container/flat_hash_set.h"
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "aggregator/store/bounds.h"
 #include "aggregator/store/encoding.h"
@@ -14,6 +14,35 @@ namespace {
 
 constexpr std::int64_t kPageAlerts = 500;
 constexpr std::size_t kPageBytes = 1 << 20;
+
+// Whether each is that of a forgotten alert.
+using KnownIds = absl::flat_hash_map<std::string, bool>;
+
+KnownIds FindIds(Sql& sql, const std::vector<StoredAlert>& alerts) {
+  SqlValues ids;
+  for (const StoredAlert& stored : alerts) ids.emplace_back(stored.alert.id());
+  KnownIds known;
+  sql.SelectIn("SELECT id, forgotten_at FROM alerts WHERE id", ids,
+               [&](const SqlRow& row) { known[row.Text(0)] = row.Int(1) > 0; });
+  return known;
+}
+
+// Ids come from streams, so a new failure may have a forgotten one's. A concern keeps its id, since
+// it is the same one going on. Returns whether any id changed.
+bool StepPastForgottenIds(const KnownIds& known, std::vector<StoredAlert>& alerts) {
+  bool changed = false;
+  for (StoredAlert& stored : alerts) {
+    v1::Alert& alert = stored.alert;
+    // A notice's id begins with that of the alert that it is about.
+    const bool is_notice = stored.notice != Notice::kNone;
+    const auto about = known.find(is_notice ? alert.replaces() : alert.id());
+    if (about == known.end() || !about->second || alert.has_concern()) continue;
+    alert.mutable_id()->insert(about->first.size(), "-again");
+    if (is_notice) alert.mutable_replaces()->append("-again");
+    changed = true;
+  }
+  return changed;
+}
 
 }  // namespace
 
@@ -31,11 +60,9 @@ v1::Alert ResolvedAlert(v1::Alert notice) {
 }
 
 void InsertNewAlerts(Sql& sql, std::vector<StoredAlert>& alerts, std::int64_t& last_alert) {
-  SqlValues ids;
-  for (const StoredAlert& stored : alerts) ids.emplace_back(stored.alert.id());
-  absl::flat_hash_set<std::string> known;
-  sql.SelectIn("SELECT id FROM alerts WHERE id", ids,
-               [&](const SqlRow& row) { known.insert(row.Text(0)); });
+  KnownIds known = FindIds(sql, alerts);
+  // A job may have been forgotten more than once.
+  while (StepPastForgottenIds(known, alerts)) known = FindIds(sql, alerts);
   std::erase_if(alerts,
                 [&](const StoredAlert& stored) { return known.contains(stored.alert.id()); });
 
@@ -44,29 +71,15 @@ void InsertNewAlerts(Sql& sql, std::vector<StoredAlert>& alerts, std::int64_t& l
     stored.number = ++last_alert;
     rows.push_back({stored.number, stored.alert.id(), stored.alert.job_id(), stored.observation_id,
                     static_cast<std::int64_t>(stored.notice),
+                    SqlTime(stored.resolved_at.value_or(absl::UnixEpoch())),
                     FitName(stored.reason, kMaxLabelBytes),
                     FitName(stored.signature, kMaxLabelBytes)});
     rows.back().emplace_back(Encode(stored.alert));
   }
   sql.InsertRows(
-      "INSERT INTO alerts (number, id, job_id, observation_id, notice, reason, signature, data)",
+      "INSERT INTO alerts (number, id, job_id, observation_id, notice, resolved_at, reason, "
+      "signature, data)",
       std::move(rows));
-}
-
-void StepPastForgottenIds(Sql& sql, std::vector<StoredAlert>& alerts) {
-  // A job may have been forgotten more than once.
-  for (bool renamed = true; std::exchange(renamed, false);) {
-    SqlValues ids;
-    for (const StoredAlert& stored : alerts) ids.emplace_back(stored.alert.id());
-    absl::flat_hash_set<std::string> forgotten;
-    sql.SelectIn("SELECT id FROM alerts WHERE forgotten_at > 0 AND id", ids,
-                 [&](const SqlRow& row) { forgotten.insert(row.Text(0)); });
-    for (StoredAlert& stored : alerts) {
-      if (!forgotten.contains(stored.alert.id())) continue;
-      stored.alert.mutable_id()->append("-again");
-      renamed = true;
-    }
-  }
 }
 
 void ResolveAlerts(Sql& sql, std::span<const std::string> ids, absl::Time now) {
@@ -81,11 +94,6 @@ void RewriteAlert(Sql& sql, const v1::Alert& alert) {
 
 std::int64_t LastAlertOf(Sql& sql, const std::string& job_id) {
   return sql.SelectInt("SELECT max(number) FROM alerts WHERE job_id = ?", {job_id});
-}
-
-std::int64_t CountForgottenAlerts(Sql& sql, const std::string& job_id) {
-  return sql.SelectInt("SELECT count(*) FROM alerts WHERE job_id = ? AND forgotten_at > 0",
-                       {job_id});
 }
 
 bool IsForgottenAlert(Sql& sql, std::int64_t number) {

@@ -59,11 +59,9 @@ StoredAlert EndOfConcern(StoredAlert stored);
 // For those who hear of alerts alone: the alert that a notice of kConcernEnded is about.
 v1::Alert ResolvedAlert(v1::Alert notice);
 
-// Drops from `alerts` those whose id is known, and stores the rest after `last_alert`.
+// Drops from `alerts` those whose id is known, and stores the rest after `last_alert`. A failure
+// whose id is that of a forgotten alert gets another.
 void InsertNewAlerts(Sql& sql, std::vector<StoredAlert>& alerts, std::int64_t& last_alert);
-
-// A rank's alert has its stream's id, so a new failure there needs another if that was forgotten.
-void StepPastForgottenIds(Sql& sql, std::vector<StoredAlert>& alerts);
 
 void ResolveAlerts(Sql& sql, std::span<const std::string> ids, absl::Time now);
 void RewriteAlert(Sql& sql, const v1::Alert& alert);
@@ -71,8 +69,6 @@ void RewriteAlert(Sql& sql, const v1::Alert& alert);
 // The number of the job's latest alert or notice, or zero.
 std::int64_t LastAlertOf(Sql& sql, const std::string& job_id);
 
-// How many alerts and notices of this job are forgotten, and whether the one with this number is.
-std::int64_t CountForgottenAlerts(Sql& sql, const std::string& job_id);
 bool IsForgottenAlert(Sql& sql, std::int64_t number);
 
 // The alerts up to this number were raised by an earlier release.
