@@ -9,12 +9,6 @@
 #include "report/words/wording.h"
 
 namespace firstfault {
-namespace {
-
-// A job's id is never cut, since it is what the next command needs.
-constexpr std::size_t kWidestColumn = 48;
-
-}  // namespace
 
 std::string Table(std::vector<Row> rows, const char* if_empty) {
   if (rows.size() == 1) return fmt::format("{}\n", if_empty);
@@ -22,7 +16,7 @@ std::string Table(std::vector<Row> rows, const char* if_empty) {
   for (Row& row : rows) {
     for (std::size_t i = 0; i < row.size(); ++i) {
       row[i] = Printable(row[i]);
-      widths[i] = std::clamp(row[i].size(), widths[i], kWidestColumn);
+      widths[i] = std::max(widths[i], row[i].size());
     }
   }
   std::string text;

@@ -9,7 +9,7 @@ namespace firstfault {
 
 using Row = std::vector<std::string>;
 
-// The first row is the heading.
+// The first row is the heading. No cell is cut, since a job's id is what the next command needs.
 std::string Table(std::vector<Row> rows, const char* if_empty = "");
 
 std::string StepCell(const v1::Progress& progress);

@@ -47,6 +47,15 @@ def test_each_gives_a_table_and_counts_by_reason(tmp_path):
     assert (result.returncode, result.stderr) == (10, "")
 
 
+def test_the_table_stays_in_line_whatever_the_paths_lengths(tmp_path):
+    for name in ("a", "b" * 60, "c" * 150):
+        append(tmp_path / f"{name}.log", steps(3) + OOM)
+
+    heading, *rows = run("firstfault", "decode", "--each", tmp_path).stdout.splitlines()[:4]
+
+    assert [row.index(" failed ") for row in rows] == [heading.index(" OUTCOME ")] * 3
+
+
 SEVERAL = {
     "settings": {"lr0.1.log": steps(100, 2.5), "lr0.01.log": steps(100, 1.5)},
     "ids": {"train_447066.out": "", "train_447091.out": OOM},
