@@ -11,6 +11,7 @@ namespace firstfault {
 namespace {
 
 constexpr std::size_t kHostsShown = 8;
+constexpr std::size_t kRangesShown = 12;
 
 std::vector<std::uint32_t> SortedRanks(std::span<const Process* const> processes) {
   std::vector<std::uint32_t> ranks;
@@ -51,16 +52,16 @@ void NameMembers(std::span<const Process* const> processes, v1::Group& group) {
   // A shared stream's lines of no rank are most likely these ranks' own.
   const std::size_t repeated =
       ranks.empty() ? 0 : std::ranges::count_if(processes, &Process::shared);
-  group.set_processes(std::max(ranks.size(), processes.size() - repeated));
+  group.set_processes(processes.size() - repeated);
   const std::size_t unranked = processes.size() - ranks.size() - repeated;
   if (ranks.empty() || processes.size() == 1) {
     const std::string first = Who(processes.front()->identity);
     group.set_who(unranked > 1 ? fmt::format("{} and {} more", first, unranked - 1) : first);
     return;
   }
-  group.set_who(fmt::format(
-      "{} {}{}", ranks.size() == 1 ? "rank" : "ranks", RankRanges(ranks),
-      unranked == 0 ? "" : fmt::format(" and {} of unknown rank", Count(unranked, "process"))));
+  const std::string others =
+      unranked == 0 ? "" : fmt::format(" and {} of unknown rank", Count(unranked, "process"));
+  group.set_who(RanksInWords(ranks, kRangesShown) + others);
 }
 
 }  // namespace firstfault

@@ -1,9 +1,8 @@
 #include "report/cause/reason.h"
 
-#include "absl/strings/ascii.h"
 #include "model/cause.h"
 #include "model/reasons.h"
-#include "model/signals.h"
+#include "report/cause/failure_names.h"
 
 namespace firstfault {
 namespace {
@@ -42,27 +41,13 @@ const char* UsualBecauseOf(const Cause& cause) {
   return "";
 }
 
-std::string ReasonOf(const Clue& clue) {
-  const v1::Evidence& evidence = *clue.evidence;
-  if (clue.kind() == Cause::DEVICE_ASSERT) return "device-assert";
-  if (const Signal* signal = FindSignal(-evidence.exit_code()))
-    return absl::AsciiStrToLower(std::string(signal->name));
-  if (evidence.has_exit_code()) return "bad-exit";
-  return RuleNameOf(evidence);
-}
-
 }  // namespace
-
-std::string RuleNameOf(const v1::Evidence& evidence) {
-  constexpr std::string_view kSummary = "summary-";
-  return evidence.row().substr(evidence.row().starts_with(kSummary) ? kSummary.size() : 0);
-}
 
 void AddReason(const Choice& choice, const Clues& clues, AttemptVerdict& verdict) {
   const Clue& deepest = choice.deepest();
   const v1::Evidence& evidence = *deepest.evidence;
   Cause& cause = *verdict.cause;
-  cause.set_reason(ReasonOf(deepest));
+  cause.set_reason(ReasonOf(evidence));
   cause.set_action(ActionFor(deepest.kind(), evidence));
   cause.set_because(evidence.because().empty() ? UsualBecauseOf(cause) : evidence.because());
   verdict.advice = evidence.advice();

@@ -9,7 +9,4 @@ namespace firstfault {
 // the chosen line shows them.
 void AddReason(const Choice& choice, const Clues& clues, AttemptVerdict& verdict);
 
-// The name of its rule. A scheduler's closing summary goes by the names of its live lines.
-std::string RuleNameOf(const v1::Evidence& evidence);
-
 }  // namespace firstfault

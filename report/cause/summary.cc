@@ -4,12 +4,11 @@
 
 #include "base/printable.h"
 #include "base/text.h"
-#include "model/common_site.h"
 #include "model/evidence.h"
 #include "model/link.h"
 #include "model/sites.h"
 #include "report/attempts/members.h"
-#include "report/cause/reason.h"
+#include "report/cause/failure_names.h"
 
 namespace firstfault {
 namespace {
@@ -29,17 +28,12 @@ std::string WhoOf(const Clue& clue, const Culprits& culprits) {
     const auto ranks = std::span(group.ranks().data(), group.ranks_size());
     const auto there = [&](auto* it) { return it->identity.host == processes[0]->identity.host; };
     const bool one_host = group.hosts_size() == 1 && std::ranges::all_of(processes, there);
-    return "ranks " + RankRanges(ranks, 4) + (one_host ? " on " + group.hosts(0) : "");
+    return RanksInWords(ranks, 4) + (one_host ? " on " + group.hosts(0) : "");
   }
   Identity identity = (processes.empty() ? clue.process : processes[0])->identity;
   if (identity.rank) identity.local_rank.reset();
   if (identity.rank || identity.local_rank || !identity.prefix.empty()) return Who(identity);
   return identity.host.empty() ? "a process" : "a process on " + identity.host;
-}
-
-// A traceback shows where a GPU's fault was noticed, which is not where it arose.
-std::string PlaceOf(const Evidence& evidence) {
-  return evidence.has_frame() && !IsGpuFailure(evidence) ? FrameName(evidence.frame()) : "";
 }
 
 std::string Says(const Clue& clue) {
@@ -157,21 +151,6 @@ void ShowFailure(const Choice& choice, const Culprits& culprits, Cause& cause) {
   if (shown->has_message() || shown->has_frame() || shown->row() == kExceptionRow)
     cause.set_message(shown->has_message() ? shown->message() : shown->text());
   *cause.mutable_traceback() = shown->traceback();
-}
-
-std::string SignatureOf(const Clue& clue) {
-  if (IsAssertLine(clue)) {
-    const v1::Finding& site = clue.process->asserts[0].site();
-    return CommonSiteText(site.file(), site.line(), site.condition());
-  }
-  const Evidence& evidence = *clue.evidence;
-  const std::string place = PlaceOf(evidence);
-  const bool varies = clue.kind() == Cause::EXCEPTION || clue.kind() == Cause::SIGNAL;
-  const std::string what = varies && !evidence.signature().empty() && !IsWorkerExit(evidence)
-                               ? evidence.signature()
-                           : evidence.exit_code() < 0 ? evidence.signature()
-                                                      : RuleNameOf(evidence);
-  return place.empty() ? what : fmt::format("{} at {}", what.substr(0, what.find(':')), place);
 }
 
 }  // namespace firstfault

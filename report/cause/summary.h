@@ -15,7 +15,4 @@ std::string Summary(const Choice& choice, const Culprits& culprits, const Clues&
 // and the rule's link.
 void ShowFailure(const Choice& choice, const Culprits& culprits, v1::Cause& cause);
 
-// "KeyError at train.py:64".
-std::string SignatureOf(const Clue& clue);
-
 }  // namespace firstfault

@@ -8,6 +8,7 @@
 #include "model/cause.h"
 #include "model/evidence.h"
 #include "report/cause/culprits.h"
+#include "report/cause/failure_names.h"
 #include "report/cause/hang.h"
 #include "report/cause/hosts.h"
 #include "report/cause/kernel_lines.h"
@@ -161,7 +162,8 @@ Cause CauseOf(const Choice& choice, const Culprits& culprits, const Clues& clues
   Cause cause;
   cause.set_kind(deepest.kind());
   cause.set_summary(Summary(choice, culprits, clues, world_size));
-  cause.set_signature(SignatureOf(deepest));
+  cause.set_signature(IsAssertLine(deepest) ? SignatureOf(deepest.process->asserts[0].site())
+                                            : SignatureOf(*deepest.evidence));
   cause.set_attempt(deepest.process->attempt);
   *cause.mutable_seen() = *choice.clue.seen;
   // Code may print a traceback that looks uncaught, and go on.

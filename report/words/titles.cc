@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
 #include "base/text.h"
 
 namespace firstfault {
@@ -323,8 +324,6 @@ constexpr ReasonRow kReasonRows[] = {
     {"condor-disk", "past HTCondor's limit on disk"},
 };
 
-constexpr std::string_view kExitStatus = "exit status ";
-
 std::string WithReplaced(std::string_view text, char from, char to) {
   std::string replaced(text);
   std::ranges::replace(replaced, from, to);
@@ -337,7 +336,7 @@ std::pair<std::string_view, std::string> WhatAndWhere(std::string_view signature
   return {what, std::string(signature.substr(what.size()))};
 }
 
-// An exception's text, a signal and an assert's site are words already.
+// An exception's text, an exit and an assert's site are words already.
 bool IsRuleName(std::string_view what) {
   return std::ranges::all_of(
       what, [](char c) { return absl::ascii_islower(c) || IsDigit(c) || c == '-'; });
@@ -359,13 +358,14 @@ std::string ReasonWithTitle(std::string_view title) {
 
 std::string SignatureTitle(std::string_view signature) {
   const auto [what, where] = WhatAndWhere(signature);
-  if (what.empty() || !IsRuleName(what)) return std::string(signature);
-  const bool is_status = std::ranges::all_of(what.substr(what[0] == '-' ? 1 : 0), IsDigit);
-  return is_status ? std::string(kExitStatus).append(signature) : ReasonTitle(what) + where;
+  if (IsRuleName(what)) return ReasonTitle(what) + where;
+  if (std::ranges::any_of(signature, IsDigit)) return std::string(signature);
+  // An error's words have a "#" for each number, which may follow a "#" of their own.
+  return absl::StrReplaceAll(std::string(signature), {{"##", "#<n>"}, {"#", "<n>"}});
 }
 
 std::string SignatureWithTitle(std::string_view title) {
-  if (title.starts_with(kExitStatus)) return std::string(title.substr(kExitStatus.size()));
+  if (Contains(title, "<n>")) return absl::StrReplaceAll(std::string(title), {{"<n>", "#"}});
   const auto [what, where] = WhatAndWhere(title);
   return ReasonWithTitle(what) + where;
 }

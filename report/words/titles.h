@@ -17,7 +17,8 @@ std::span<const ReasonRow> ReasonRows();
 
 // "a GPU fell off the bus" for "xid-bus".
 std::string ReasonTitle(std::string_view reason);
-// "out of GPU memory at train.py:24" for "gpu-memory at train.py:24", and "exit status 3" for "3".
+// "out of GPU memory at train.py:24" for "gpu-memory at train.py:24", and "KeyError: <n>" for
+// "KeyError: #".
 std::string SignatureTitle(std::string_view signature);
 
 // The other way, so that a filter takes what a table shows.

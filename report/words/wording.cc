@@ -70,8 +70,8 @@ std::string FrameName(const v1::Frame& frame) {
   return fmt::format("{}:{}", file.substr(file.find_last_of("/\\") + 1), frame.line());
 }
 
-std::string RanksInWords(std::span<const std::uint32_t> ranks) {
-  return (ranks.size() == 1 ? "rank " : "ranks ") + RankRanges(ranks, 6);
+std::string RanksInWords(std::span<const std::uint32_t> ranks, std::size_t most) {
+  return (ranks.size() == 1 ? "rank " : "ranks ") + RankRanges(ranks, most);
 }
 
 std::string LineName(const std::string& path, std::uint32_t line) {

@@ -36,7 +36,7 @@ std::string Who(const Identity& identity);
 // "0-9412, 9414-16383" from sorted, distinct ranks. Ranges past `most` are only counted.
 std::string RankRanges(std::span<const std::uint32_t> ranks, std::size_t most = 12);
 // "rank 2", or "ranks 0-1, 3".
-std::string RanksInWords(std::span<const std::uint32_t> ranks);
+std::string RanksInWords(std::span<const std::uint32_t> ranks, std::size_t most = 6);
 
 // "Indexing.cu:1515".
 std::string SiteName(const v1::Finding& finding);

@@ -4,28 +4,22 @@
 #include <set>
 
 #include "aggregator/store/recurrence.h"
-#include "model/common_site.h"
 #include "model/evidence.h"
+#include "report/cause/failure_names.h"
 
 namespace firstfault {
-namespace {
-
-constexpr char kAssertReason[] = "device-assert";
-
-}  // namespace
 
 void AddReason(const v1::Observation& observation, StoredAlert& stored) {
   const v1::Alert& alert = stored.alert;
   if (alert.has_finding()) {
     stored.reason = kAssertReason;
-    const v1::Finding& site = alert.finding();
-    stored.signature = CommonSiteText(site.file(), site.line(), site.condition());
+    stored.signature = SignatureOf(alert.finding());
     return;
   }
   for (const v1::Evidence& evidence : observation.evidence()) {
     if (!IsGpuFailure(evidence) || evidence.seen().line() != alert.error().seen().line()) continue;
-    stored.reason = evidence.kind() == v1::Cause::DEVICE_ASSERT ? kAssertReason : evidence.row();
-    stored.signature = evidence.row();
+    stored.reason = ReasonOf(evidence);
+    stored.signature = SignatureOf(evidence);
   }
 }
 
