@@ -51,6 +51,8 @@ struct Rule : PatternRow {
     kOnlyExplains = 1U << 10,
     // firstfault itself prints it.
     kOwn = 1U << 11,
+    // Beside kEndsStep: the scheduler has ended the job's script too.
+    kEndsJob = 1U << 12,
   };
 
   bool is(Trait trait) const { return (traits & trait) != 0; }

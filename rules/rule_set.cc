@@ -99,7 +99,8 @@ void ReadRule(TableReader& row, RuleSet& set) {
   // In the order of Rule::Trait's bits.
   static const Names kTraits = {"ends-launch",   "ends-step", "blames",         "impersonal",
                                 "varies",        "latest",    "asserts-follow", "wraps",
-                                "frames-follow", "kernel",    "only-explains",  "own"};
+                                "frames-follow", "kernel",    "only-explains",  "own",
+                                "ends-job"};
   Rule& rule = set.rules.emplace_back();
   ReadPattern(row, rule);
   rule.facts.set_row(rule.name);

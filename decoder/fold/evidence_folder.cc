@@ -93,9 +93,7 @@ void EvidenceFolder::Add(Origin origin, Classified&& line, v1::OpenBlock::Chain 
   if (line.rule->harmless()) return;
   const bool ends_launch = line.is(Rule::kEndsLaunch);
   const bool ends_step = line.is(Rule::kEndsStep);
-  const bool ends_job = ends_step && line.evidence.role() == Evidence::STOP &&
-                        line.evidence.kind() == v1::Cause::SCHEDULER &&
-                        line.evidence.row() != kStepCancelRow;
+  const bool ends_job = line.is(Rule::kEndsJob);
   if (chain != v1::OpenBlock::CHAIN_UNSPECIFIED) {
     Link(origin, chain, line.evidence);
     if (line.script != kModuleRunner) line.script = 0;

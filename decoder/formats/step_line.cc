@@ -8,6 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "base/text.h"
 #include "decoder/formats/named_numbers.h"
+#include "model/work.h"
 
 namespace firstfault {
 namespace {
@@ -217,7 +218,7 @@ void ReadFields(const Grammar& grammar, std::string_view text, WorkLine& line) {
     line.kind = Kind::kStep;
     const std::optional<FieldKind> counter = fields.counter();
     line.counter = !counter                       ? (line.epoch ? "epoch" : "loss")
-                   : counter == FieldKind::kBatch ? "batch"
+                   : counter == FieldKind::kBatch ? kBatchCounter
                                                   : "step";
   }
 }

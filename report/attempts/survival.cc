@@ -194,9 +194,9 @@ class Aftermath {
     if (own_ == nullptr || own_->work().tally().steps() <= before_.steps()) return false;
     bool counted_steps = false;
     for (const v1::Stretch& it : own_->work().stretches()) {
-      const bool scores = it.counter() == "batch" && !it.last().has_loss();
+      const bool scores = it.counter() == kBatchCounter && !it.last().has_loss();
       if (it.steps_before() > before_.steps() && !scores) return false;
-      counted_steps |= it.counter() != "batch" && !it.bare();
+      counted_steps |= it.counter() != kBatchCounter && !it.bare();
     }
     return counted_steps;
   }
