@@ -128,19 +128,19 @@ absl::Status RequireFailures(const v1::ListJobsRequest& request, const SqlValues
   if (!latest.ok() || !any.ok()) return latest.ok() ? any.status() : latest.status();
   if (!request.signature().empty()) RequireSignature(request.signature(), *any);
 
-  const JobFilter without = filter;
+  std::vector<std::pair<std::string, JobFilter>> wanted;
   if (!latest->empty()) {
     Require(*latest, "latest = 1");
-    RequireFailure(filter, "failed_attempts", *latest, period);
+    wanted.emplace_back("failed_attempts", *latest);
   }
-  if (!any->empty() || request.had_failure())
-    RequireFailure(filter, "failed_attempts", *any, period);
+  if (!any->empty() || request.had_failure()) wanted.emplace_back("failed_attempts", *any);
   for (const auto& [host, table] :
        {std::pair(request.host(), FailuresOnHosts()), {request.marked_host(), MarksOnHosts()}}) {
-    if (!host.empty()) RequireFailure(filter, table, {"host = ?", {Fitted(host)}}, period);
+    if (!host.empty()) wanted.emplace_back(table, JobFilter{"host = ?", {Fitted(host)}});
   }
+  for (const auto& [table, rows] : wanted) RequireFailure(filter, table, rows, period);
   const bool bounded = !(request.since() + request.after() + request.before()).empty();
-  if (bounded && filter.condition == without.condition)
+  if (bounded && wanted.empty())
     Require(filter, fmt::format("{0} >= ? AND {0} < ?", kTimeOfJob), period);
   return absl::OkStatus();
 }

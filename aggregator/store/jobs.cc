@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 #include <thread>
 
 #include "absl/strings/ascii.h"
@@ -35,21 +36,24 @@ void AddEarlierState(const v1::JobSummary& stored, v1::JobSummary& job) {
                                          std::numeric_limits<std::uint32_t>::max()));
 }
 
-std::vector<v1::AgentCoverage> ReadCoverage(Sql& sql, const std::string& job_id) {
-  std::vector<v1::AgentCoverage> agents;
+using CoverageByJob = std::map<std::string, std::vector<v1::AgentCoverage>>;
+
+CoverageByJob ReadCoverage(Sql& sql, const SqlValues& job_ids) {
+  CoverageByJob agents;
   // For an outer join with the view `agent_contacts`, SQLite would read every agent.
-  sql.Select(
+  sql.SelectIn(
       "SELECT c.agent_id, a.host, "
       "CASE WHEN g.heard_since > a.last_heard THEN g.heard_since ELSE a.last_heard END, "
-      "a.closed, c.data FROM coverage c LEFT JOIN agents a ON a.id = c.agent_id "
-      "LEFT JOIN aggregators g ON g.id = a.aggregator_id WHERE c.job_id = ?",
-      {job_id}, [&](const SqlRow& row) {
+      "a.closed, c.data, c.job_id FROM coverage c LEFT JOIN agents a ON a.id = c.agent_id "
+      "LEFT JOIN aggregators g ON g.id = a.aggregator_id WHERE c.job_id",
+      job_ids, [&](const SqlRow& row) {
         v1::AgentCoverage agent;
         agent.set_agent_id(row.Text(0));
         agent.set_host(row.Text(1));
         *agent.mutable_last_heard() = ToTimestamp(row.Time(2));
         agent.set_closed(row.Int(3) != 0);
-        if (Decode(row.Bytes(4), *agent.mutable_job())) agents.push_back(std::move(agent));
+        if (Decode(row.Bytes(4), *agent.mutable_job()))
+          agents[row.Text(5)].push_back(std::move(agent));
       });
   return agents;
 }
@@ -116,6 +120,7 @@ std::vector<v1::JobSummary> ListJobs(Sql& sql, const JobFilter& filter, std::int
   SqlValues values = filter.values;
   values.emplace_back(limit);
   std::vector<v1::JobSummary> jobs;
+  SqlValues running;
   sql.Select(
       "SELECT j.data, j.owner, j.outcome, j.failed_at, a.data, j.verdict "
       "FROM (SELECT * FROM jobs j WHERE " +
@@ -132,12 +137,13 @@ std::vector<v1::JobSummary> ListJobs(Sql& sql, const JobFilter& filter, std::int
           *job.mutable_failed_at() = ToTimestamp(row.Time(3));
           job.set_reason_title(ReasonTitle(job.cause().reason()));
         }
+        if (job.running()) running.emplace_back(job.job_id());
         jobs.push_back(std::move(job));
       });
   // An agent that stops or falls silent brings no new verdict.
+  CoverageByJob agents = ReadCoverage(sql, running);
   for (v1::JobSummary& job : jobs) {
-    if (job.running() && !IsKnownToRun(ReadCoverage(sql, job.job_id()), absl::Now()))
-      job.clear_running();
+    if (job.running() && !IsKnownToRun(agents[job.job_id()], absl::Now())) job.clear_running();
   }
   return jobs;
 }
@@ -199,7 +205,7 @@ std::int64_t ReadAllObservations(Sql& sql, const std::string& job_id,
 v1::JobReport ReportOn(Sql& sql, const std::string& job_id,
                        std::span<const v1::Observation> observations,
                        const ReportOptions& options) {
-  return BuildReport(job_id, observations, ReadCoverage(sql, job_id), options);
+  return BuildReport(job_id, observations, ReadCoverage(sql, {job_id})[job_id], options);
 }
 
 v1::JobReport ReadReport(Sql& sql, const std::string& job_id, const ReportOptions& options) {
