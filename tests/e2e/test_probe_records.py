@@ -130,3 +130,11 @@ def test_a_hang_that_follows_a_stall_says_who_is_waited_for():
     report = decode(input=log + "[firstfault] no output for 600 s\n")
     assert report["cause"]["summary"].endswith("the others wait for rank 2")
     assert report["next_step"].startswith("look at the line where rank 2 stood still")
+
+
+def test_a_slow_rank_that_may_only_be_waiting_says_so():
+    lines = (ROOT / "tests/logs/probe/slow-partner.log").read_text().splitlines(keepends=True)
+    (concern,) = decode(input="".join(it for it in lines if '"loading"' not in it))["concerns"]
+    assert concern["summary"].startswith(
+        "rank 3 spends 113 ms a step computing, or waiting for a rank in its group, where"
+    )
