@@ -65,7 +65,7 @@ class Pass:
                     self.first_gradient = total if self.captured else device.to_host(total)
 
     def settle(self) -> bool:
-        """Returns whether it had a NaN. Call it once, when the GPU is done with the pass."""
+        """Returns whether it had a NaN. Call it when the GPU is done with the pass."""
         gradient = self.first_gradient
         if not math.isfinite(self.loss.item()):
             self.origin = self.origin or {"phase": "forward"}

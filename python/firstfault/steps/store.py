@@ -25,17 +25,17 @@ atexit.register(_under_way.acquire, timeout=1)
 
 def start_errand(errand: Callable[[Any], object], part: Part) -> None:
     """Does nothing while another is under way. For the probe's thread, which takes no signals."""
-    if record.world_size() > 1 and _under_way.acquire(blocking=False):
-        # Python starts no thread once it is exiting.
-        with contextlib.suppress(RuntimeError):
-            _thread.start_new_thread(_run, (errand, part))
+    # Another thread may be destroying the group, and Python starts no thread once it is exiting.
+    with contextlib.suppress(RuntimeError, ValueError):
+        keys = _own_keys() if record.world_size() > 1 else None
+        if keys is not None and _under_way.acquire(blocking=False):
+            _thread.start_new_thread(_run, (errand, keys, part))
 
 
-def _run(errand: Callable[[Any], object], part: Part) -> None:
+def _run(errand: Callable[[Any], object], keys: Any, part: Part) -> None:
     # The store ends with the job, and an error then is the job's to report.
     with part, contextlib.suppress(RuntimeError, ValueError):
-        if (store := _own_keys()) is not None:
-            errand(store)
+        errand(keys)
     # The collector may have run a finalizer of the job's here, and logging lists its thread.
     getattr(threading, "_active", {}).pop(threading.get_ident(), None)
     _under_way.release()
