@@ -195,7 +195,7 @@ TEST_F(ByCauseTest, ADeathAfterAForgottenOneHasAnotherIdAndSoHasItsNotice) {
 
     const std::vector<StoredAlert> told = ReadAlerts(*sql_, range).alerts;
     ASSERT_EQ(told.size(), 2);
-    id = line == 1 ? told[0].alert.id() : id + "-again";
+    id += line == 1 ? told[0].alert.id() : "-again";
     EXPECT_EQ(told[0].alert.id(), id);
     EXPECT_EQ(told[1].alert.id(), id + "-resolved");
     EXPECT_EQ(told[1].alert.replaces(), id);
