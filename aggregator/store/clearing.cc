@@ -80,7 +80,10 @@ Upload FaultsSinceRepair(Sql& sql, const Verdict& verdict) {
   const std::string& job_id = verdict.report.job_id();
   Upload faults;
   if (IsHostJob(job_id)) return faults;
+  const bool is_kernel_log = HoldOnlyKernelLines(verdict.observations);
   for (const v1::Observation& observation : verdict.observations) {
+    // What a job prints may be the old fault again.
+    if (!is_kernel_log && !observation.stream().log().starts_with(kAgentsKernelLog)) continue;
     for (const v1::Evidence& evidence : observation.evidence()) {
       const std::string host = FitName(HostBrokenBy(evidence, observation), kMaxNameBytes);
       // The agent files one that the job survived.

@@ -46,11 +46,6 @@ std::string WithoutDomain(const std::string& host) {
   return name.empty() || absl::ascii_isdigit(name[0]) ? name : name.substr(0, name.find('.'));
 }
 
-bool HasOnlyKernelLines(const v1::Observation& observation) {
-  return observation.work().stretches().empty() &&
-         std::ranges::all_of(observation.evidence(), &v1::Evidence::has_gpu);
-}
-
 bool FeltBrokenGpu(const v1::Observation& observation) {
   return std::ranges::any_of(observation.evidence(), [](const v1::Evidence& it) {
     return !it.has_gpu() &&
@@ -157,6 +152,13 @@ std::set<std::string> HostsOf(const std::string& job_id, const v1::Cause& cause)
   return hosts;
 }
 
+bool HoldOnlyKernelLines(std::span<const v1::Observation> observations) {
+  return std::ranges::all_of(observations, [](const v1::Observation& it) {
+    return it.work().stretches().empty() &&
+           std::ranges::all_of(it.evidence(), &v1::Evidence::has_gpu);
+  });
+}
+
 HostsOfJob::HostsOfJob(std::span<const v1::Observation> observations) {
   std::set<std::string> in_kernel_lines;
   for (const v1::Observation& observation : observations) {
@@ -176,8 +178,8 @@ HostsOfJob::HostsOfJob(std::span<const v1::Observation> observations) {
   }
   // The lines of several hosts come from a search. Those of one count if they are all that the logs
   // hold, as in a copy of its kernel's log, or if the job felt the fault too.
-  if (in_kernel_lines.size() == 1 && (std::ranges::all_of(observations, HasOnlyKernelLines) ||
-                                      std::ranges::any_of(observations, FeltBrokenGpu))) {
+  if (in_kernel_lines.size() == 1 &&
+      (HoldOnlyKernelLines(observations) || std::ranges::any_of(observations, FeltBrokenGpu))) {
     names_.merge(in_kernel_lines);
   }
 }

@@ -32,6 +32,9 @@ bool NamesHost(const std::string& name);
 // The names under which a cause's hosts are stored.
 std::set<std::string> HostsOf(const std::string& job_id, const v1::Cause& cause);
 
+// As a copy of a kernel's log does.
+bool HoldOnlyKernelLines(std::span<const v1::Observation> observations);
+
 // The hosts that a job is known to have run on. It is not enough that the job printed a name in
 // front of an error, since it may have been searching other jobs' logs.
 class HostsOfJob {

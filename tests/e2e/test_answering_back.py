@@ -10,7 +10,7 @@ from contextlib import closing
 import grpc
 import pytest
 from deaths import death, jobs, judge, seen, suspects
-from harness import BIN, CAPTURES, Daemon, append, assert_line, free_port, run, wait_for
+from harness import BIN, CAPTURES, Daemon, append, assert_line, free_port, run, syslog, wait_for
 from protocol import admin, connect, failure, send
 from services import Alertmanager, Receiver, Slack, api, metric
 
@@ -208,6 +208,18 @@ def test_a_fault_after_a_repair_is_not_laid_to_a_job_that_had_just_failed(cluste
         wait_for(lambda: suspects(aggregator) == {"n1": ["host:n1"]})
         assert f"at 0000:{bus}:00" in aggregator.cli("hosts").stdout
     wait_for(lambda: any(alert["job_id"] == "host:n1" for alert in cluster.webhook.alerts()))
+
+
+def test_a_job_that_prints_its_xid_after_the_repair_marks_nothing(cluster, aggregator):
+    cluster.agent(aggregator, "--host", "n1", cluster.logs)
+    append(cluster.logs / "j.log", "n1: CUDA error: uncorrectable ECC error encountered\n")
+    wait_for(lambda: suspects(aggregator) == {"n1": ["j"]})
+    aggregator.cli("hosts", "--clear", "n1")
+
+    append(cluster.logs / "j.log", syslog("n1", XID.format("3b")))
+
+    wait_for(lambda: "NVRM: Xid" in json.dumps(jobs(aggregator)["j"]["cause"]))
+    assert suspects(aggregator) == {} and aggregator.cli("job", "host:n1").returncode == 1
 
 
 def test_a_fault_just_after_a_repair_counts_though_it_joins_the_last_ones_attempt(cluster):
