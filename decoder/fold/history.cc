@@ -187,11 +187,14 @@ std::vector<std::string> History::LastLines(const Grammar& grammar, const Origin
   };
   std::vector<std::string> lines;
   bool has_bar = false;
+  std::string_view below;
   std::string_view text = grammar.capture_context ? WholeLines() : "";
   for (int parsed = 0; !text.empty() && parsed < 2 * kMostLinesParsed; ++parsed) {
     const std::size_t start = LineStart(text, 0, text.size() - 1);
     const std::string_view line = text.substr(start, text.size() - 1 - start);
     text = text.substr(0, start);
+    // A repeat adds nothing, and reading a line is slow.
+    if (std::exchange(below, line) == line) continue;
     const std::optional<ContainerRecord> record = OpenEnvelope(line);
     const SplitLine split(grammar.prefixes, record ? record->text : line);
     const Piece& piece = split.pieces().back();
