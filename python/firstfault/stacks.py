@@ -166,6 +166,11 @@ def _put_off_the_deadline(started: dict[str, int], patience: float) -> None:
         _timeout_set = True
 
 
+def unlist_this_thread() -> None:
+    """The collector may have run a finalizer of the job's on it, and logging lists its thread."""
+    getattr(threading, "_active", {}).pop(threading.get_ident(), None)
+
+
 def _visit_python() -> None:
     """Runs on the probe's own thread, which `threading` must never hear of."""
     with STACKS:
@@ -176,8 +181,7 @@ def _visit_python() -> None:
         patience = watch_steps(started)
         if TIMEOUT_STACKS.on:
             _put_off_the_deadline(started, patience)
-    # The collector may have run a finalizer of the job's here, and logging lists its thread.
-    getattr(threading, "_active", {}).pop(threading.get_ident(), None)
+    unlist_this_thread()
 
 
 _visit = ctypes.CFUNCTYPE(None)(_visit_python)

@@ -11,10 +11,9 @@ import atexit
 import contextlib
 import os
 import sys
-import threading
 from typing import Any, Callable
 
-from firstfault import native
+from firstfault import native, stacks
 from firstfault.parts import Part
 from firstfault.steps import record
 
@@ -36,8 +35,7 @@ def _run(errand: Callable[[Any], object], keys: Any, part: Part) -> None:
     # The store ends with the job, and an error then is the job's to report.
     with part, contextlib.suppress(RuntimeError, ValueError):
         errand(keys)
-    # The collector may have run a finalizer of the job's here, and logging lists its thread.
-    getattr(threading, "_active", {}).pop(threading.get_ident(), None)
+    stacks.unlist_this_thread()
     _under_way.release()
 
 
