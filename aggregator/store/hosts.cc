@@ -66,10 +66,9 @@ using Witnesses = std::map<std::string, std::vector<std::pair<absl::Time, std::s
 Witnesses ReadOtherWitnesses(Sql& sql, const std::string& host, const std::string& job_id) {
   Witnesses others;
   sql.Select(
-      "SELECT a.job_id, h.failed_at, a.owner, a.signature FROM cause_hosts h JOIN failed_attempts "
-      "a "
-      "USING (job_id, attempt) WHERE h.host = ? AND h.blame > 0 AND h.blame < 2 "
-      "AND h.job_id <> ? ORDER BY a.attempt",
+      "SELECT a.job_id, h.failed_at, a.owner, a.signature FROM cause_hosts h "
+      "JOIN failed_attempts a USING (job_id, attempt) "
+      "WHERE h.host = ? AND h.blame > 0 AND h.blame < 2 AND h.job_id <> ? ORDER BY a.attempt",
       {host, job_id}, [&](const SqlRow& row) {
         others[row.Text(0)].emplace_back(row.Time(1), WitnessOf(row.Text(2), row.Text(3)));
       });
